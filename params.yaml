@@ -1,0 +1,167 @@
+# Every setting of the pipeline; docs/params.md gives ranges and detail.
+# Try a change with: dvc exp run -S loss.jepa=0
+
+method: ststorm  # ststorm, hygdl, moco, ijepa or mae
+seed: 0
+
+data:
+  labels: auto  # label table(s) inside data/; auto looks for one, null uses folders alone
+  folders: auto  # what each folder level means, such as domain/label
+  pattern: null  # a regular expression on the path; its named groups become columns
+  file_column: auto  # the table column that names the images
+  tasks: auto  # the columns to predict; [] for none
+  group: auto  # images that share this column's value stay in one split
+  domain: auto
+  date: null  # the column that partition.*_from compare with
+  image_size: 64
+  margins: [0, 0, 0, 0]  # shares cut from the left, top, right and bottom
+  max_unreadable: 0.05  # a larger share of unreadable files fails ingest
+
+partition:
+  seed: 0  # apart from `seed`, so that repeated runs share their splits
+  validation: 0.1
+  test: 0.2
+  validation_from: null  # split by date, such as "2025-06-01"
+  test_from: null
+  targets: []  # held-out domains, which become the test split
+  sources: []  # domains to train on; [] means all the others
+  pseudo_domains: 2
+  pseudo_domains_by: random  # random, appearance or domain
+  label_draws: 3  # random draws of the 1% and 10% label sets
+
+stylize:
+  stylizer: fourier  # fourier, or adain (downloads VGG and trains a decoder)
+  styles: outputs/ingest/images.npy  # its training split; or name a folder of pictures
+  bank_size: 512
+  views: 2  # cached per training image
+  strength: 1.0
+  adain_depth: 2  # VGG blocks; the AdaIN paper uses 4
+  adain_steps: 800
+
+model:
+  backbone: auto  # a timm name; auto takes the method's own, below
+  pretrained: false
+
+train:
+  epochs: 20
+  batch_size: 64
+  device: auto  # auto, cpu or cuda
+  precision: auto  # auto, bf16 or fp32
+  compile: false  # torch.compile: minutes to start, so for long runs
+  snapshots: 0  # encoders kept along the way, for the shortcut curve
+  stylized: false  # pretrain on the cached stylized views instead of the images
+
+loss:  # 0 skips a term
+  jepa: 1.0  # ST-STORM: the whole of Style-JEPA, which is the next four
+  jepa_mse: 1.0
+  jepa_contrast: 2.0
+  jepa_variance: 1.0
+  jepa_covariance: 1.0
+  adversarial: 0.1
+  style_tokens: 1.0
+  reconstruction: 5.0
+  patch_nce: 0.03
+  fft: 0.0
+  swd: 0.0
+  moco: 1.0
+  content_nce: 0.05
+  content_jepa: 0.15
+  self_reconstruction: 1.0  # HyGDL, this and the next two
+  distill: 0.15
+  cross_reconstruction: 0.1
+
+ststorm:
+  backbone: resnet10t  # the content branch
+  optimizer: {name: adamw, lr: 0.002, betas: [0.9, 0.99], weight_decay: 0.05, warmup: 0.05}
+  style_backbone: null  # a timm name, or null for the pyramid of style_widths
+  style_widths: [48, 96, 192, 256, 384]
+  style_depth: 1  # convolutions per scale
+  token_dim: 128
+  hidden_tokens: 3  # of the six
+  style_crop: 0.5  # side of a training view, as a share of image_size
+  content_crop: 0.5
+  min_area: 0.08  # the smallest share of an image that a style view shows
+  jitter: 0.4
+  momentum: 0.98  # of both teachers
+  pretrained_lr: 0.1  # multiplies lr for pretrained weights
+  unet_widths: [16, 32, 64, 96, 96]
+  critic_widths: [16, 32, 64]
+  critic_lr: 0.5  # multiplies lr
+  gan: hinge  # hinge or lsgan
+  generated: 0.125  # share of each batch that goes through the generator
+  map_grid: 2  # style maps are pooled to this side, so that shapes cannot leak
+  round_steps: 20  # steps before source and target pseudo-domains rotate
+  cached: 0.5  # share of the images to restore that are cached views; 0 uses no cached view
+  bank: 0.5  # share of references that come from the style bank
+  mixing: 0.3  # the most that a second reference weighs
+  spectral: 0.5  # the strongest spectral perturbation
+  replay: 0.25  # share of the images to restore that come from earlier steps
+  replay_size: 64
+  queue: 1024
+  temperature: 0.2
+  patches: 64  # PatchNCE samples per layer
+
+hygdl:
+  backbone: vit_tiny_patch16_224
+  optimizer: {name: adamw, lr: 0.001, betas: [0.9, 0.95], weight_decay: 0.05, warmup: 0.05}
+  vit: {patch_size: 8, depth: 4}  # null keeps the backbone's own
+  decoder: {width: 96, depth: 1}
+  mask_ratio: 0.75
+  min_area: 0.3
+  jitter: 0.4
+  momentum: 0.99
+  strength: 0.5  # alpha at its peak
+  curriculum: [0.01, 0.1]  # shares of training at which stages 2 and 3 begin
+  views: online  # online, or cached (faster)
+  alignment: mse  # mse, infonce or dino
+  injection: adain  # adain, film or layernorm
+  predictor: true  # BYOL's predictor before the alignment; the paper has none
+  augment_teacher: true
+  cross_gradient: true  # false stops it before the encoder
+
+moco:
+  backbone: resnet18
+  optimizer: {name: adamw, lr: 0.002, betas: [0.9, 0.99], weight_decay: 0.05, warmup: 0.05}
+  crop: 0.5
+  jitter: 0.4
+  hue: 0.1
+  greyscale: 0.2
+  solarize: 0.2
+  momentum: 0.99
+  temperature: 0.2
+  head_width: 512
+
+ijepa:
+  backbone: vit_tiny_patch16_224
+  optimizer: {name: adamw, lr: 0.001, betas: [0.9, 0.95], weight_decay: 0.05, warmup: 0.1}
+  vit: {patch_size: 8, depth: 4}
+  decoder: {width: 96, depth: 1}  # the predictor
+  momentum: 0.99
+
+mae:
+  backbone: vit_tiny_patch16_224
+  optimizer: {name: adamw, lr: 0.001, betas: [0.9, 0.95], weight_decay: 0.05, warmup: 0.05}
+  vit: {patch_size: 8, depth: 4}
+  decoder: {width: 96, depth: 1}
+  mask_ratio: 0.75
+  restyle: null  # null, bss (batch style standardisation) or stylizer (stylize.stylizer)
+  target: original  # what a restyled input is decoded to: original or stylized
+
+probe:
+  head: linear  # linear or mlp; fused features always get the gate
+  style_features: statistics  # statistics, global, concat, mean or weighted
+  token_weights: [1, 1, 1, 1, 1, 1]  # for weighted: five scales, then the global token
+  balanced: true  # weigh classes equally
+
+baselines:
+  models: []  # frozen timm models, such as resnet18.a1_in1k or vit_small_patch14_dinov2@224
+
+finetune:
+  epochs: 0  # 0 skips the stage
+  starts: [trained]  # trained, untrained or both
+  fractions: [100]  # per cent of labels: 1, 10 or 100
+  batch_size: 64
+  optimizer: {name: adamw, lr: 0.0005, betas: [0.9, 0.95], weight_decay: 0.05, warmup: 0.07}
+
+transfer:
+  targets: {}  # name: folder

@@ -1,0 +1,1 @@
+"""From files to a packed store of images, their labels, splits and batched views."""

@@ -1,0 +1,136 @@
+"""Everything that folder names and label tables say about each image, before any is decoded."""
+
+import re
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import pandas as pd
+
+from ststorm.config import DataParams
+from ststorm.data import columns
+from ststorm.data.files import find_files, fold, suffix
+from ststorm.data.folders import SPLIT_NAMES, path_columns
+from ststorm.data.matching import ImageIndex
+from ststorm.data.tables import NotALabelTable, read_table
+from ststorm.errors import InputError
+
+MAX_TABLES_TRIED = 50  # more than this are per-image sidecar files
+
+
+@dataclass
+class Catalog:
+    paths: list[str]
+    table: pd.DataFrame  # one row of text per path
+    label_files: list[str] = field(default_factory=list)
+    tasks: list[str] = field(default_factory=list)
+    group: str | None = None
+    domain: str | None = None
+    rows_without_file: list[str] = field(default_factory=list)
+    conflicts: list[str] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+
+
+def read_catalog(root: Path, data: DataParams) -> Catalog:
+    paths, candidates = find_files(root)
+    catalog = Catalog(paths, path_columns(paths, data.folders, data.pattern))
+    from_folders = ["label"] if "label" in catalog.table else []
+    listed = _read_label_files(root, candidates, data, catalog)
+    for column in listed:
+        known = catalog.table.pop(columns.named(catalog.table, column, "")) if fold(column) in map(fold, catalog.table) else ""
+        # A table's classes replace the folders' whole, as they may be other names for them.
+        catalog.table[column] = listed[column].where(listed[column] != "", "" if fold(column) == "label" else known)
+    table = catalog.table
+
+    def choose(choice: str | None, inferred: str | None, key: str) -> str | None:
+        return inferred if choice == "auto" else columns.named(table, choice, key) if choice else None
+
+    catalog.group = choose(data.group, listed.attrs.get("group") or columns.group_column(table), "data.group")
+    catalog.domain = choose(data.domain, columns.domain_column(table), "data.domain")
+    if data.tasks != "auto":
+        catalog.tasks = list(dict.fromkeys(columns.named(table, task, "data.tasks") for task in data.tasks))
+    else:
+        free = listed.drop(columns=[catalog.group, catalog.domain, data.date], errors="ignore")
+        catalog.tasks = listed.attrs.get("tasks") or columns.task_columns(free) or [columns.named(table, task, "") for task in from_folders]
+        if catalog.label_files and not catalog.tasks:
+            raise InputError(
+                f"cannot tell what to predict from {columns.listed(catalog.label_files)}: set data.tasks "
+                f"to some of its columns ({columns.listed(listed)}), or to [] for none"
+            )
+    for column in filter(None, {*catalog.tasks, catalog.group, catalog.domain}):
+        table[column] = columns.one_spelling(table[column])
+    return catalog
+
+
+def _read_label_files(root: Path, candidates: list[str], data: DataParams, catalog: Catalog) -> pd.DataFrame:
+    """The label tables' columns, one row per image."""
+    searching = data.labels == "auto"
+    names = _worth_trying(candidates) if data.labels == "auto" else data.labels
+    nothing = pd.DataFrame(index=range(len(catalog.paths)))
+    if not names:
+        return nothing
+    images, tables = ImageIndex(catalog.paths), {}
+    for name in names:
+        if not (root / name).is_file():
+            raise InputError(f"the label file {root / name} does not exist")
+        try:
+            table = read_table(root / name, images)
+            column = columns.file_column(table, images, data.file_column, name)
+        except InputError as error:
+            may_be_prose = suffix(name) in (".txt", ".json") and not re.search("label|annot", fold(name))
+            if not searching or not (may_be_prose or isinstance(error, NotALabelTable)):
+                raise
+            if not may_be_prose:
+                catalog.notes.append(f"Not used: {error}")
+            continue
+        table = table.set_index(column)
+        if searching and not len(table.columns):
+            continue
+        tables[name] = table
+    if not tables:
+        return nothing
+    catalog.label_files = list(tables)
+    splits = [_split_in_name(name) for name in tables]
+    if len(tables) > 1 and all(splits):
+        for table, split in zip(tables.values(), splits, strict=True):
+            table["split"] = split
+    elif len(tables) > 1 and searching:
+        raise InputError(f"{columns.listed(tables)} all name images: choose with --labels or data.labels")
+    joined = _join(columns.merge_one_hot(pd.concat(tables.values()).fillna("")), images, catalog)
+    joined.attrs = next(iter(tables.values())).attrs
+    return joined
+
+
+def _worth_trying(candidates: list[str]) -> list[str]:
+    near_top = [name for name in candidates if name.count("/") <= 2]
+    if len(near_top) > MAX_TABLES_TRIED:
+        near_top = [name for name in near_top if suffix(name) not in (".txt", ".json") or "label" in fold(Path(name).name)]
+    return near_top[:MAX_TABLES_TRIED]
+
+
+def _split_in_name(name: str) -> str | None:
+    words = re.split(r"[^a-z]+", fold(f"{Path(name).parent.name} {Path(name).name}"))
+    return next((SPLIT_NAMES[word] for word in reversed(words) if word in SPLIT_NAMES), None)
+
+
+def _join(table: pd.DataFrame, images: ImageIndex, catalog: Catalog) -> pd.DataFrame:
+    """Line rows up with files. Where rows for one file disagree, neither is believed."""
+    table = table[table.index != ""]
+    found = [images.find(name) for name in table.index]
+    for name, rows in zip(table.index, found, strict=True):
+        if len(rows) > 1:
+            first, second = (images.paths[row] for row in rows[:2])
+            raise InputError(f"the label row {name!r} could mean {first} or {second}: give its folder too")
+        if not rows:
+            catalog.rows_without_file.append(name)
+    table = table[[bool(rows) for rows in found]].set_axis([rows[0] for rows in found if rows])
+    joined = table[~table.index.duplicated()].copy()
+    for row, repeats in table[table.index.duplicated(keep=False)].groupby(level=0):
+        for column in table:
+            values = {fold(value): value for value in repeats[column] if value}
+            agreed = next(iter(values.values())) if len(values) == 1 else ""
+            if len(values) > 1 and columns.SPLIT.fullmatch(fold(column)):
+                agreed = "test" if "test" in map(SPLIT_NAMES.get, values) else "validation"
+            joined.loc[row, column] = agreed
+            if len(values) > 1:
+                catalog.conflicts.append(f"{images.paths[row]}: {column} is {' and '.join(values.values())}")
+    return joined.reindex(range(len(images.paths)), fill_value="")

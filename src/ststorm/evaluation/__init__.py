@@ -1,0 +1,1 @@
+"""Features, probes, fine-tuning and the protocols that score them."""

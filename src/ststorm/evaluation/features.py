@@ -1,0 +1,59 @@
+"""Frozen features of stored images, and the named sets of them that get probed."""
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from ststorm.config import ProbeParams
+from ststorm.data.augment import as_float, resize
+from ststorm.data.batches import Shelf
+from ststorm.data.store import chunks
+from ststorm.methods.base import Encoder, Features
+from ststorm.networks.pyramid import combine_tokens
+from ststorm.progress import track
+from ststorm.training.hardware import Hardware
+
+FeatureSets = dict[str, list[Tensor]]  # one [images, dim] each, or style then content for fusion
+
+
+@torch.no_grad()
+def extract(encoder: Encoder, shelves: list[Shelf], size: int, hardware: Hardware) -> Features:
+    """Float32 features on the CPU, for every image of each shelf in turn."""
+    hardware.place(encoder).eval()
+    batch_size = max(1, 2 ** (23 if hardware.is_gpu else 19) // size**2)
+    parts = [(shelf, part) for shelf in shelves for part in chunks(np.arange(len(shelf)), batch_size)]
+    features: Features = {}
+    done, total = 0, sum(map(len, shelves))
+    with hardware.autocast():
+        for shelf, part in track(parts, len(parts), "embedding"):
+            for name, block in encoder(resize(as_float(hardware.upload(shelf[part])), size)).items():
+                if name not in features:
+                    features[name] = torch.empty(total, *block.shape[1:])
+                features[name][done : done + len(part)] = block
+            done += len(part)
+    return features
+
+
+def feature_sets(features: Features, probe: ProbeParams, prefix: str = "") -> FeatureSets:
+    content, style = features["content"], features.get("style")
+    if style is None:
+        return {f"{prefix}content": [content]}
+    if "tokens" in features and probe.style_features != "statistics":
+        style = combine_tokens(features["tokens"], probe.style_features, probe.token_weights)
+    return {f"{prefix}style": [style], f"{prefix}content": [content], f"{prefix}fused": [style, content]}
+
+
+def gather(parts: list[Tensor], rows: np.ndarray) -> Tensor:
+    return torch.cat([part[rows] for part in parts], dim=1)
+
+
+def scaling(features: Tensor) -> tuple[Tensor, Tensor]:
+    """Mean and spread. The floor stops a nearly dead unit from blowing up on a new image."""
+    spread = features.std(dim=0, correction=0)
+    return features.mean(dim=0), spread + 0.05 * spread.mean() + 1e-8
+
+
+def effective_rank(features: Tensor) -> float:
+    """The exponential of the entropy of the singular values; 1 means collapse."""
+    values = torch.linalg.svdvals(features - features.mean(dim=0))
+    return torch.special.entr(values / values.sum().clamp(min=1e-12)).sum().exp().item()

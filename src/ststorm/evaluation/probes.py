@@ -1,0 +1,86 @@
+"""Fit one head to frozen features. Every setting is fixed or cross-validated on the labels given."""
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn import functional as F
+
+from ststorm.config import ProbeParams
+from ststorm.data.splits import uniform
+from ststorm.data.store import chunks
+from ststorm.evaluation.features import scaling
+from ststorm.evaluation.logistic import fit_logistic
+from ststorm.networks.heads import Head
+
+STRENGTHS = torch.tensor([0.001, 0.004, 0.015, 0.06, 0.25])  # scikit-learn's C
+FIXED_STRENGTH = torch.tensor([0.03])
+FOLDS = 4
+MIN_PER_CLASS_TO_TUNE = 10  # on average
+MAX_TO_TUNE = 8000
+NEIGHBOURS = 20
+
+
+def class_weights(targets: Tensor, balanced: bool) -> Tensor:
+    counts = targets.bincount()
+    return len(targets) / (len(counts) * counts) if balanced else torch.ones(len(counts))
+
+
+def fit_head(features: Tensor, widths: list[int], names: np.ndarray, units: np.ndarray, probe: ProbeParams) -> Head:
+    """`names` are the class names of the rows of `features`; a fold never splits one of `units`."""
+    classes, codes = np.unique(names, return_inverse=True)
+    targets = torch.from_numpy(codes)
+    torch.manual_seed(0)
+    head = Head(probe.head, widths, classes.tolist())
+    head.mean, head.spread = scaling(features)
+    weights = class_weights(targets, probe.balanced)
+    if probe.head == "linear" and len(widths) == 1:
+        features = (features - head.mean) / head.spread
+        strength = _choose_strength(features, targets, weights, units)
+        slopes, intercepts = fit_logistic(features, targets, len(classes), weights[targets][None], strength)
+        head.classifier[0].load_state_dict({"weight": slopes[0], "bias": intercepts[0]})
+    else:
+        _descend(head, features, targets, weights)
+    return head.eval().requires_grad_(False)
+
+
+def _choose_strength(features: Tensor, targets: Tensor, weights: Tensor, units: np.ndarray) -> Tensor:
+    """The one whose held-out predictions are right most often, with classes weighed as in the fit."""
+    every = -(-len(features) // MAX_TO_TUNE)
+    features, targets = features[::every], targets[::every]
+    folds = torch.from_numpy(uniform(units[::every], "fold") * FOLDS).long()
+    if len(features) < MIN_PER_CLASS_TO_TUNE * len(weights) or len(folds.unique()) < FOLDS:
+        return FIXED_STRENGTH
+    fitted = (folds != torch.arange(FOLDS)[:, None]) * weights[targets]  # [fold, image]
+    slopes, intercepts = fit_logistic(features, targets, len(weights), fitted.repeat(len(STRENGTHS), 1), STRENGTHS.repeat_interleave(FOLDS))
+    guesses = (slopes @ features.T + intercepts[..., None]).argmax(dim=1).view(len(STRENGTHS), FOLDS, -1)
+    right = guesses[:, folds, torch.arange(len(folds))] == targets
+    return STRENGTHS[(right * weights[targets]).sum(dim=1).argmax()][None]
+
+
+@torch.enable_grad()
+def _descend(head: Head, features: Tensor, targets: Tensor, weights: Tensor) -> None:
+    """A fixed recipe for heads with a hidden layer or a gate."""
+    batch_size = 128
+    steps = max(60, 10 * len(features) // batch_size)
+    optimizer = torch.optim.AdamW(head.parameters(), weight_decay=1.0, fused=True)
+    schedule = torch.optim.lr_scheduler.OneCycleLR(optimizer, 3e-3, total_steps=steps, pct_start=0.1)
+    for _ in range(steps):
+        rows = torch.randint(len(features), (batch_size,))
+        noisy = head.mean + (features[rows] - head.mean) * (torch.rand(batch_size, len(head.mean)) < 0.5) * 2
+        optimizer.zero_grad()
+        F.cross_entropy(head(noisy), targets[rows], weights).backward()
+        optimizer.step()
+        schedule.step()
+
+
+def knn_predict(known: Tensor, names: np.ndarray, queries: Tensor) -> np.ndarray:
+    """Votes of the nearest labelled images, weighed by cosine similarity."""
+    classes, codes = np.unique(names, return_inverse=True)
+    mean, spread = scaling(known)
+    known, targets = F.normalize((known - mean) / spread), torch.from_numpy(codes)
+    guesses = []
+    for block in chunks(queries, max(1, 2**24 // len(known))):
+        nearness, nearest = (F.normalize((block - mean) / spread) @ known.T).topk(min(NEIGHBOURS, len(known)))
+        votes = torch.zeros(len(block), len(classes)).scatter_add(1, targets[nearest], (nearness / 0.07).exp())
+        guesses.append(votes.argmax(dim=1))
+    return classes[torch.cat(guesses).numpy()]

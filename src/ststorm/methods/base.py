@@ -1,0 +1,69 @@
+"""What the training loop asks of anything that it trains."""
+
+import math
+from typing import Any, ClassVar
+
+import numpy as np
+from torch import Tensor, nn
+
+from ststorm.config import Params
+from ststorm.data.batches import Batch, TrainingSet
+from ststorm.stylizers.bank import StyleBank
+
+Losses = dict[str, Tensor]
+Features = dict[str, Tensor]
+
+
+class Objective(nn.Module):
+    weights: dict[str, float]  # of each named loss
+
+    def load(self, positions: np.ndarray, step: int, rng: np.random.Generator) -> Batch:
+        """The host's share of a step: gather these images and whatever goes with them."""
+        raise NotImplementedError
+
+    def forward(self, batch: Batch) -> Losses:
+        """The device's share. `batch["progress"]` runs from 0 to 1 over training.
+
+        Shapes stay fixed and nothing is read back, so a GPU can replay the step as a graph.
+        """
+        raise NotImplementedError
+
+    def after_step(self, progress: float) -> None:
+        """Update whatever gradients do not, such as teachers."""
+
+    def lr_scales(self) -> dict[nn.Module, float]:
+        return {}
+
+
+class Encoder(nn.Module):
+    """What is kept of a method. `type(encoder)(**encoder.spec)` rebuilds it, with no download.
+
+    It maps images to "content" [batch, dim] and, where it has them, "style" and style "tokens".
+    """
+
+    spec: dict[str, Any]
+
+
+class Method(Objective):
+    encoder_type: ClassVar[type[Encoder]]
+    encoder: Encoder
+
+    def __init__(self, params: Params, data: TrainingSet, bank: StyleBank) -> None:
+        super().__init__()
+        self.data = data
+        self.size = params.data.image_size
+
+    def load(self, positions: np.ndarray, step: int, rng: np.random.Generator) -> Batch:
+        return {"images": self.data.images[positions]}
+
+    def pictures(self, batch: Batch) -> dict[str, Tensor]:
+        """Named rows of images that show what the method does with this batch."""
+        raise NotImplementedError
+
+
+def nonzero(weights: dict[str, float]) -> dict[str, float]:
+    return {name: weight for name, weight in weights.items() if weight}
+
+
+def rising_momentum(start: float, progress: float) -> float:
+    return 1 - (1 - start) * (1 + math.cos(math.pi * progress)) / 2

@@ -1,0 +1,160 @@
+"""HyGDL (Fu, Dong and Meng): style is the part of a class token orthogonal to its content."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from ststorm.config import HygdlParams, Params
+from ststorm.data.augment import as_float, crop, random_boxes, random_crop, recolour, resize
+from ststorm.data.batches import Batch, TrainingSet
+from ststorm.losses.alignment import content_direction, dino_loss, distillation_loss, style_residual
+from ststorm.losses.contrastive import info_nce
+from ststorm.losses.pixels import masked_patch_loss
+from ststorm.methods.base import Features, Losses, Method, nonzero, rising_momentum
+from ststorm.methods.encoders import VitEncoder
+from ststorm.networks.heads import mlp
+from ststorm.networks.masks import random_mask, take
+from ststorm.networks.predictor import Predictor
+from ststorm.networks.teacher import Teacher
+from ststorm.stylizers.bank import StyleBank
+from ststorm.stylizers.fourier import OCTAVES, FourierStylizer
+
+PROTOTYPES = 1024
+
+
+class HygdlEncoder(VitEncoder):
+    """A style needs two views, so each image is paired with itself in the bank's average style."""
+
+    average_style: Tensor
+
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        self.stylizer = FourierStylizer()
+        self.register_buffer("average_style", torch.zeros(1, 3 * (1 + OCTAVES)))
+
+    def forward(self, images: Tensor) -> Features:
+        plain = self.stylizer(images, self.average_style.expand(len(images), -1), 1)
+        own, paired = self.vit(torch.cat([images, plain]))[0].chunk(2)
+        return {"content": own, "style": style_residual(own, content_direction(own, paired))}
+
+
+class Alignment(nn.Module):
+    """Section 2.2.2, and the two alternatives of Table 3."""
+
+    centre: Tensor
+
+    def __init__(self, dim: int, recipe: HygdlParams) -> None:
+        super().__init__()
+        self.kind = recipe.alignment
+        self.predictor = mlp(dim, 4 * dim, dim, batch_norm=True) if recipe.predictor else nn.Identity()
+        if self.kind == "dino":
+            self.prototypes = nn.Parameter(torch.randn(PROTOTYPES, dim))
+            self.register_buffer("centre", torch.zeros(PROTOTYPES))
+
+    def forward(self, student: Tensor, teacher: Tensor) -> Tensor:
+        student = self.predictor(student)
+        if self.kind == "mse":
+            return distillation_loss(student, teacher)
+        if self.kind == "infonce":
+            return info_nce(student, teacher, temperature=0.2).mean()
+        student, teacher = (F.normalize(token) @ F.normalize(self.prototypes).T for token in (student, teacher))
+        loss = dino_loss(student, teacher, self.centre)
+        self.centre.lerp_(teacher.detach().float().mean(dim=0), 0.1)
+        return loss
+
+
+class Views(NamedTuple):
+    original: Tensor  # A
+    stylized: Tensor  # A', pixel for pixel the same scene
+    teacher: Tensor
+    ramp: Tensor  # 0 in the curriculum's first stage, rising to 1 through the second
+
+
+class Hygdl(Method):
+    encoder_type = HygdlEncoder
+    encoder: VitEncoder
+
+    def __init__(self, params: Params, data: TrainingSet, bank: StyleBank) -> None:
+        super().__init__(params, data, bank)
+        self.recipe = params.hygdl
+        self.weights = nonzero(params.loss.model_dump(include={"self_reconstruction", "distill", "cross_reconstruction"}))
+        self.bank = bank
+        self.cached_strength = params.stylize.strength
+        self.encoder = HygdlEncoder.from_params(params, self.recipe)
+        references = resize(as_float(data.bank[np.arange(len(data.bank))[:: 1 + len(data.bank) // 128]]).cpu(), self.size)
+        self.encoder.average_style = FourierStylizer().describe(references).mean(dim=0, keepdim=True)
+        vit, shape = self.encoder.vit, self.recipe.decoder
+        self.teacher = Teacher(vit)
+        self.alignment = Alignment(vit.dim, self.recipe)
+        self.style_projector = mlp(vit.dim, vit.dim, shape.width)
+        self.decoder = Predictor(vit.side**2, vit.dim, 3 * vit.patch**2, shape.width, shape.depth, self.recipe.injection)
+
+    def load(self, positions: np.ndarray, step: int, rng: np.random.Generator) -> Batch:
+        batch = {"images": self.data.images[positions]}
+        if self.recipe.views == "cached":
+            return batch | {"stylized": self.data.stylized(positions, rng)}
+        return batch | {"references": torch.from_numpy(rng.integers(len(self.data.bank), size=len(positions)))}
+
+    def forward(self, batch: Batch) -> Losses:
+        views, vit = self._views(batch), self.encoder.vit
+        student, teacher = vit(views.stylized)[0], self.teacher(views.teacher)[0]
+        losses = {}
+        if "distill" in self.weights:
+            losses["distill"] = views.ramp * self.alignment(student, teacher)
+        targets = {"self_reconstruction": views.original, "cross_reconstruction": views.stylized}
+        if wanted := [name for name in targets if name in self.weights]:
+            hidden, decoded = self._decode(views.original, student, teacher, wanted)
+            for name, predicted in zip(wanted, decoded, strict=True):
+                patches = take(vit.to_patches(targets[name]), hidden)
+                losses[name] = masked_patch_loss(predicted, patches, normalise=False)
+        if "cross_reconstruction" in losses:  # the third stage
+            losses["cross_reconstruction"] = losses["cross_reconstruction"] * (views.ramp >= 1)
+        return losses
+
+    def _views(self, batch: Batch) -> Views:
+        recipe, images = self.recipe, as_float(batch["images"])
+        start, end = recipe.curriculum
+        ramp = ((batch["progress"] - start) / (end - start)).clamp(0, 1)
+        boxes = random_boxes(images, recipe.min_area)
+        original = crop(images, boxes, self.size)
+        if recipe.views == "cached":
+            share = (ramp * recipe.strength / self.cached_strength).clamp(max=1)
+            stylized = original.lerp(crop(as_float(batch["stylized"]), boxes, self.size), share)
+        else:
+            stylized = self.bank(original, batch["references"], ramp * recipe.strength)
+        if not recipe.augment_teacher:
+            return Views(original, stylized, resize(images, self.size), ramp)
+        return Views(original, stylized, recolour(random_crop(images, self.size, recipe.min_area), recipe.jitter), ramp)
+
+    def _decode(self, original: Tensor, student: Tensor, teacher: Tensor, wanted: list[str]) -> tuple[Tensor, tuple[Tensor, ...]]:
+        """Hidden places, and their patches in each wanted style, from the masked original."""
+        vit = self.encoder.vit
+        visible, hidden = random_mask(len(original), vit.side**2, self.recipe.mask_ratio, original.device)
+        _, content = vit(original, visible)
+        direction = content_direction(student, teacher)
+        cross = (content, style_residual(student, direction))
+        inputs = {
+            "self_reconstruction": (content, style_residual(teacher, direction)),
+            "cross_reconstruction": cross if self.recipe.cross_gradient else [part.detach() for part in cross],
+        }
+        contents, residuals = (torch.cat([inputs[name][part] for name in wanted]) for part in (0, 1))
+        places = (indices.repeat(len(wanted), 1) for indices in (visible, hidden))
+        return hidden, self.decoder(contents, *places, self.style_projector(residuals)).chunk(len(wanted))
+
+    def pictures(self, batch: Batch) -> dict[str, Tensor]:
+        views, vit = self._views(batch), self.encoder.vit
+        student, teacher = vit(views.stylized)[0], self.teacher(views.teacher)[0]
+        hidden, (own, cross) = self._decode(views.original, student, teacher, ["self_reconstruction", "cross_reconstruction"])
+        return {
+            "original": views.original,
+            "masked": vit.paint(views.original, torch.zeros_like(own), hidden),
+            "self-reconstruction": vit.paint(views.original, own, hidden),
+            "stylized": views.stylized,
+            "cross-reconstruction": vit.paint(views.stylized, cross, hidden),
+        }
+
+    def after_step(self, progress: float) -> None:
+        self.teacher.follow(self.encoder.vit, rising_momentum(self.recipe.momentum, progress))

@@ -1,0 +1,116 @@
+"""The whole objective (eq. 33 and 34), and the rounds that feed it (eq. 2)."""
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from ststorm.config import Params
+from ststorm.data.augment import as_float, as_stored, resize
+from ststorm.data.batches import Batch, TrainingSet
+from ststorm.methods.base import Encoder, Features, Losses, Method
+from ststorm.methods.ststorm.content import ContentBranch
+from ststorm.methods.ststorm.style_jepa import StyleJepa
+from ststorm.methods.ststorm.transfer import Round, StyleTransfer, diversify
+from ststorm.networks.backbone import Backbone
+from ststorm.networks.pyramid import StylePyramid
+from ststorm.networks.teacher import Teacher
+from ststorm.stylizers.bank import StyleBank
+
+
+class StormEncoder(Encoder):
+    def __init__(
+        self, backbone: str, style_backbone: str | None, style_widths: list[int], style_depth: int, token_dim: int, pretrained: bool = False
+    ) -> None:
+        super().__init__()
+        self.spec = {"backbone": backbone, "style_backbone": style_backbone, "style_widths": style_widths, "style_depth": style_depth, "token_dim": token_dim}
+        self.style = StylePyramid(style_backbone, style_widths, style_depth, token_dim, pretrained)
+        self.content = Backbone(backbone, pretrained)
+
+    def forward(self, images: Tensor) -> Features:
+        style = self.style(images)
+        return {"style": style.statistics, "tokens": style.tokens, "content": self.content(images)[0]}
+
+
+class StStorm(Method):
+    encoder_type = StormEncoder
+    encoder: StormEncoder
+
+    def __init__(self, params: Params, data: TrainingSet, bank: StyleBank) -> None:
+        super().__init__(params, data, bank)
+        self.recipe = recipe = params.ststorm
+        self.pretrained = params.model.pretrained
+        self.members = [np.flatnonzero(data.pseudo_domains == k) for k in np.unique(data.pseudo_domains)]
+        self.encoder = StormEncoder(
+            params.backbone, recipe.style_backbone, recipe.style_widths, recipe.style_depth, recipe.token_dim, self.pretrained
+        )
+        self.style_teacher = Teacher(self.encoder.style)
+        self.style_jepa = StyleJepa(params)
+        self.transfer = StyleTransfer(params, self.encoder.style.widths, self._first_replay(params.seed))
+        self.content = ContentBranch(params, self.encoder.content)
+        self.weights = self.style_jepa.weights | self.transfer.weights | self.content.weights
+
+    def _first_replay(self, seed: int) -> Tensor:
+        rng = np.random.default_rng(seed)
+        positions = rng.integers(len(self.data.images), size=self.recipe.replay_size)
+        sources = self.data.images[positions]
+        pair = self.data.stylized(positions, rng) if self.recipe.cached else sources, sources
+        return torch.stack([as_stored(self._whole(each.cpu())) for each in pair], dim=1)
+
+    def _whole(self, stored: Tensor) -> Tensor:
+        return resize(as_float(stored), self.size)
+
+    def load(self, positions: np.ndarray, step: int, rng: np.random.Generator) -> Batch:
+        """The batch's leading images come from the round's source pseudo-domain."""
+        data, recipe = self.data, self.recipe
+        source, target = ((step // recipe.round_steps + offset) % len(self.members) for offset in (0, 1))
+        count = max(2, round(recipe.generated * len(positions)))
+        leading = rng.choice(self.members[source], count, replace=len(self.members[source]) < count)
+        positions = np.concatenate([leading, positions[~np.isin(positions, leading)]])[: len(positions)]
+        banked = round(recipe.bank * count)
+        in_bank = rng.choice(np.flatnonzero(np.isin(data.bank_domains, (target, -1))), banked)
+        batch = {
+            "images": data.images[positions],
+            "references": data.images[rng.choice(self.members[target], count - banked)],
+            "banked": data.bank[in_bank],
+            "spectra": data.bank[rng.integers(len(data.bank), size=count)],
+        }
+        return batch | {"stylized": data.stylized(positions, rng)} if recipe.cached else batch
+
+    def _round(self, batch: Batch) -> Round:
+        count = len(batch["spectra"])
+        cached = batch.get("stylized", batch["images"])[: round(self.recipe.cached * count)]
+        parts = [batch["images"][:count], torch.cat([batch["references"], batch["banked"]]), cached, batch["spectra"]]
+        return Round(*self._whole(torch.cat(parts)).split([len(part) for part in parts]))
+
+    def forward(self, batch: Batch) -> Losses:
+        images, leading = as_float(batch["images"]), self._round(batch)
+        positives = as_float(batch["stylized"]) if "stylized" in batch else images
+        losses: Losses = {}
+        if self.style_jepa.weights:
+            losses |= self.style_jepa(images, self.encoder.style, self.style_teacher)
+        if self.transfer.weights:
+            generative, first, second = self.transfer(leading, self.encoder.style, self.style_teacher)
+            losses |= generative
+        else:  # with no generator, the cache supplies every stylization
+            first = resize(positives[: len(leading.sources)], self.size)
+            second = diversify(leading, first, self.recipe.spectral)
+        if self.content.weights:
+            losses |= self.content(images, positives, first, second)
+        return losses
+
+    def pictures(self, batch: Batch) -> dict[str, Tensor]:
+        leading = self._round(batch)
+        stylized = self.transfer.paint(leading.sources, leading.references, self.encoder.style)
+        restored = self.transfer.paint(stylized, leading.sources, self.encoder.style)
+        return {"source": leading.sources, "reference": leading.references, "stylized": stylized, "reconstruction": restored}
+
+    def after_step(self, progress: float) -> None:
+        self.style_teacher.follow(self.encoder.style, self.recipe.momentum)
+        if self.content.weights:
+            self.content.teacher.follow(self.content.student, self.recipe.momentum)
+
+    def lr_scales(self) -> dict[nn.Module, float]:
+        scales: dict[nn.Module, float] = {self.transfer.critic: self.recipe.critic_lr}
+        if self.pretrained:
+            scales |= {net: self.recipe.pretrained_lr for net in self.encoder.modules() if isinstance(net, Backbone)}
+        return scales

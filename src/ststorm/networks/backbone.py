@@ -1,0 +1,79 @@
+"""Any timm network, as one feature vector and its feature maps."""
+
+import difflib
+from typing import Any
+
+import timm
+import torch
+from torch import Tensor, nn
+
+from ststorm.errors import InputError
+
+
+def create_timm(name: str, pretrained: bool, **options: Any) -> Any:
+    if not timm.is_model(name):
+        close = ", ".join(difflib.get_close_matches(name, timm.list_models())) or "none"
+        raise InputError(f"{name!r} is not a timm model; close names: {close}")
+    try:
+        return timm.create_model(name, pretrained=pretrained, num_classes=0, **options)
+    except (OSError, RuntimeError) as error:
+        cause = str(error).splitlines()[0]
+        raise InputError(f"cannot load {name} with pretrained={pretrained}: {cause}") from error
+
+
+def is_plain_vit(name: str) -> bool:
+    return name.startswith(("vit_", "deit_", "deit3_")) and "relpos" not in name
+
+
+def mean_and_std(maps: Tensor) -> Tensor:
+    """Style statistics: [batch, channels, height, width] to [batch, 2 * channels]."""
+    maps = maps.float()
+    mean = maps.mean(dim=(2, 3))  # two means are several times faster than var_mean on a CPU
+    variance = (maps.square().mean(dim=(2, 3)) - mean.square()).clamp(min=0)
+    return torch.cat([mean, (variance + 1e-5).sqrt()], dim=1)
+
+
+class Normalise(nn.Module):
+    """The input scaling that a network's weights expect."""
+
+    mean: Tensor
+    std: Tensor
+
+    def __init__(self, mean: tuple[float, ...] = (0.45,) * 3, std: tuple[float, ...] = (0.25,) * 3) -> None:
+        super().__init__()
+        self.register_buffer("mean", torch.tensor(mean).view(3, 1, 1))
+        self.register_buffer("std", torch.tensor(std).view(3, 1, 1))
+
+    def forward(self, images: Tensor) -> Tensor:
+        return (images - self.mean) / self.std
+
+
+class Backbone(nn.Module):
+    def __init__(self, name: str, pretrained: bool) -> None:
+        super().__init__()
+        any_size = {"dynamic_img_size": True, "dynamic_img_pad": True} if is_plain_vit(name) else {}
+        self.net = create_timm(name, pretrained, **any_size)
+        self.normalise = Normalise(self.net.pretrained_cfg["mean"], self.net.pretrained_cfg["std"])
+
+    def forward(self, images: Tensor) -> tuple[Tensor, list[Tensor]]:
+        """[batch, dim], and at most five maps [batch, channels, height, width], shallow to deep."""
+        images = self.normalise(images)
+        if hasattr(self.net, "forward_intermediates"):
+            last, maps = self.net.forward_intermediates(images)
+        else:
+            last = self.net.forward_features(images)
+            maps = [last]
+        if len(maps) > 5:
+            maps = [maps[step * (len(maps) - 1) // 4] for step in range(5)]
+        return self.net.forward_head(last, pre_logits=True), maps
+
+    @torch.no_grad()
+    def shapes(self, size: int) -> tuple[int, list[torch.Size]]:
+        """The vector's length and each map's [channels, height, width] for images of this size."""
+        try:
+            vector, maps = self.eval()(torch.zeros(1, 3, size, size))
+        except (AssertionError, RuntimeError) as error:
+            name = self.net.pretrained_cfg["architecture"]
+            raise InputError(f"{name} cannot take {size} px images: {error}") from error
+        self.train()
+        return vector.shape[1], [feature_map.shape[1:] for feature_map in maps]

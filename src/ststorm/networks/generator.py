@@ -1,0 +1,81 @@
+"""ST-STORM's generator: a U-Net carries structure, and SPADE paints style on it (eq. 5, 11 to 14)."""
+
+from itertools import pairwise
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+
+def instance_norm(channels: int) -> nn.Module:
+    """Unlike InstanceNorm2d, GroupNorm has a channels-last kernel."""
+    return nn.GroupNorm(channels, channels, affine=False)
+
+
+class Spade(nn.Module):
+    """Gain and bias are computed on the small style map and then enlarged, which costs little."""
+
+    def __init__(self, channels: int, map_channels: int, token_dim: int) -> None:
+        super().__init__()
+        self.norm = instance_norm(channels)
+        self.from_map = nn.Sequential(nn.Conv2d(map_channels, channels, 1), nn.ReLU(), nn.Conv2d(channels, 2 * channels, 1))
+        self.from_token = nn.Linear(token_dim, 2 * channels)
+
+    def forward(self, activations: Tensor, style_map: Tensor, token: Tensor) -> Tensor:
+        gamma, beta = (self.from_map(style_map) + self.from_token(token)[:, :, None, None]).chunk(2, dim=1)
+        gain, bias = (enlarge(small, activations) for small in (1 + gamma, beta))
+        return torch.addcmul(bias, self.norm(activations).to(gain.dtype), gain)
+
+
+def enlarge(small: Tensor, like: Tensor) -> Tensor:
+    """Bilinear upsampling as one matrix product: its backward pass is far faster than interpolate's."""
+
+    def weights(axis: int) -> Tensor:  # [large, small]
+        identity = torch.eye(small.shape[axis], device=small.device)[None]
+        return F.interpolate(identity, like.shape[axis], mode="linear")[0].T
+
+    spread = torch.kron(weights(2).contiguous(), weights(3).contiguous()).to(small.dtype)
+    return (spread @ small.flatten(2).mT).mT.unflatten(2, like.shape[2:])
+
+
+class ContentEncoder(nn.Module):
+    """A thin full-size map for sharp edges, then the five skips at strides 2 to 32."""
+
+    def __init__(self, widths: list[int]) -> None:
+        super().__init__()
+        self.widths = [max(8, widths[0] // 4), *widths]
+        self.stages = nn.ModuleList(
+            nn.Sequential(
+                nn.Conv2d(inputs, outputs, 3, stride=2 if level else 1, padding=1, bias=False, padding_mode="zeros" if level else "replicate"),
+                instance_norm(outputs),
+                nn.LeakyReLU(0.2, inplace=True),
+            )
+            for level, (inputs, outputs) in enumerate(pairwise([3, *self.widths]))
+        )
+
+    def forward(self, images: Tensor) -> list[Tensor]:
+        skips = [images - 0.5]
+        for stage in self.stages:
+            skips.append(stage(skips[-1]))
+        return skips[1:]
+
+
+class SpadeDecoder(nn.Module):
+    def __init__(self, widths: list[int], map_widths: list[int], token_dim: int) -> None:
+        super().__init__()
+        self.spades = nn.ModuleList(
+            Spade(width, map_width, token_dim) for width, map_width in zip(widths, [map_widths[0], *map_widths], strict=True)
+        )
+        # Each convolution narrows its scale to the width of the next finer one; the last gives RGB.
+        self.convs = nn.ModuleList(nn.Conv2d(coarse, fine, 3, padding=1, padding_mode="replicate" if fine == 3 else "zeros") for fine, coarse in pairwise([3, *widths]))
+
+    def forward(self, skips: list[Tensor], maps: list[Tensor], tokens: Tensor) -> Tensor:
+        """Scale i takes map i and token i; the full-size layer takes the global token."""
+        maps, tokens = [maps[0], *maps], tokens.roll(1, dims=1)
+        hidden = skips[-1]
+        for level in reversed(range(len(skips))):
+            if level < len(skips) - 1:
+                hidden = skips[level] + F.interpolate(hidden, scale_factor=2, mode="bilinear")
+            hidden = self.spades[level](hidden, maps[level], tokens[:, level])
+            hidden = self.convs[level](F.leaky_relu(hidden, 0.2))
+        return hidden.float().sigmoid()

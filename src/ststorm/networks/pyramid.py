@@ -1,0 +1,74 @@
+"""ST-STORM's style encoder (eq. 6 to 10) and the ways to use its tokens (eq. 27 to 30)."""
+
+from itertools import pairwise
+from typing import NamedTuple
+
+import torch
+from torch import Tensor, nn
+
+from ststorm.errors import InputError
+from ststorm.networks.backbone import Backbone, Normalise, mean_and_std
+
+SCALES = 5
+TOKENS = SCALES + 1
+
+
+class Style(NamedTuple):
+    maps: list[Tensor]  # five of [batch, channels, height, width]
+    tokens: Tensor  # [batch, 6, dim]: the five scales, then the global token
+    statistics: Tensor  # [batch, features]: what the tokens are projected from
+
+
+class ConvPyramid(nn.Module):
+    """Batch norm, because instance norm would erase the contrast and brightness that style is."""
+
+    def __init__(self, widths: list[int], depth: int) -> None:
+        super().__init__()
+
+        def layer(inputs: int, outputs: int, stride: int) -> nn.Module:
+            conv = nn.Conv2d(inputs, outputs, 3, stride, padding=1, bias=False)
+            return nn.Sequential(conv, nn.BatchNorm2d(outputs), nn.ReLU(inplace=True))
+
+        self.normalise = Normalise()
+        self.stages = nn.ModuleList(
+            nn.Sequential(layer(inputs, outputs, 2), *(layer(outputs, outputs, 1) for _ in range(depth - 1)))
+            for inputs, outputs in pairwise([3, *widths])
+        )
+
+    def forward(self, images: Tensor) -> tuple[None, list[Tensor]]:
+        maps = [self.normalise(images)]
+        for stage in self.stages:
+            maps.append(stage(maps[-1]))
+        return None, maps[1:]
+
+
+class StylePyramid(nn.Module):
+    def __init__(self, backbone: str | None, widths: list[int], depth: int, token_dim: int, pretrained: bool) -> None:
+        super().__init__()
+        self.trunk = Backbone(backbone, pretrained) if backbone else ConvPyramid(widths, depth)
+        self.widths = [shape[0] for shape in self.trunk.shapes(64)[1]] if isinstance(self.trunk, Backbone) else widths
+        if len(self.widths) != SCALES:
+            raise InputError(f"ststorm.style_backbone needs five scales; {backbone} has {len(self.widths)}")
+        self.to_tokens = nn.ModuleList(nn.Linear(2 * width, token_dim) for width in self.widths)
+        self.to_global_token = nn.Linear(self.widths[-1], token_dim)
+
+    def forward(self, images: Tensor) -> Style:
+        _, maps = self.trunk(images)
+        pooled = [mean_and_std(feature_map) for feature_map in maps]
+        tokens = [project(summary) for project, summary in zip(self.to_tokens, pooled, strict=True)]
+        tokens.append(self.to_global_token(pooled[-1][:, : self.widths[-1]]))
+        return Style(maps, torch.stack(tokens, dim=1).float(), torch.cat(pooled, dim=1))
+
+
+def combine_tokens(tokens: Tensor, recipe: str, weights: list[float]) -> Tensor:
+    """[batch, 6, dim] to [batch, features]."""
+    match recipe:
+        case "global":
+            return tokens[:, -1]
+        case "concat":
+            return tokens.flip(1).flatten(1)
+        case "mean":
+            return tokens.mean(dim=1)
+        case "weighted":
+            return (tokens * tokens.new_tensor(weights)[:, None]).sum(dim=1)
+    raise ValueError(f"unknown token recipe {recipe!r}")

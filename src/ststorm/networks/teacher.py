@@ -1,0 +1,30 @@
+"""An exponential moving average of a network (ST-STORM eq. 23)."""
+
+import copy
+from typing import Any, Self
+
+import torch
+from torch import nn
+
+
+class Teacher(nn.Module):
+    """By default it normalises with averaged statistics, so no image's target depends on its batch."""
+
+    def __init__(self, student: nn.Module, batch_statistics: bool = False) -> None:
+        super().__init__()
+        self.batch_statistics = batch_statistics
+        self.net = copy.deepcopy(student).requires_grad_(False)
+        self.train()
+
+    def train(self, mode: bool = True) -> Self:
+        return super().train(mode and self.batch_statistics)
+
+    def forward(self, *inputs: Any) -> Any:
+        return self.net(*inputs)
+
+    @torch.no_grad()
+    def follow(self, student: nn.Module, momentum: float) -> None:
+        def floats(net: nn.Module) -> list[torch.Tensor]:
+            return [*net.parameters(), *(buffer for buffer in net.buffers() if buffer.is_floating_point())]
+
+        torch._foreach_lerp_(floats(self.net), floats(student), 1 - momentum)

@@ -1,0 +1,103 @@
+"""Read, override and write `params.yaml`, with errors that name the key and what it allows."""
+
+import sys
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Any
+
+from pydantic import BaseModel, ValidationError
+from pydantic_core import ErrorDetails
+from ruamel.yaml import YAML, YAMLError
+
+from ststorm.config import Params
+from ststorm.errors import InputError
+
+PACKAGE = Path(__file__).parent
+# A wheel carries the pipeline's files; in a checkout or a project they are at the top level.
+TEMPLATE = PACKAGE / "template" if (PACKAGE / "template").is_dir() else PACKAGE.parents[1]
+BOUNDS = {"ge": "at least", "gt": "above", "le": "at most", "lt": "below", "multiple_of": "a multiple of"}
+
+
+def read_yaml(path: Path) -> Any:
+    """The document with its comments. PyYAML would read `1e-4` as text."""
+    try:
+        return YAML().load(path)
+    except YAMLError as error:
+        raise InputError(f"{path} is not valid YAML: {' '.join(str(error).split())}") from error
+
+
+def write_yaml(document: Any, path: Path) -> None:
+    yaml = YAML()
+    yaml.width = sys.maxsize
+    yaml.indent(sequence=4, offset=2)
+    yaml.representer.add_representer(
+        type(None), lambda dumper, _: dumper.represent_scalar("tag:yaml.org,2002:null", "null")
+    )
+    yaml.dump(document, path)
+
+
+def parse_overrides(texts: Iterable[str]) -> dict[str, Any]:
+    """`KEY=VALUE` texts, as `-S` takes them."""
+    overrides = {}
+    for text in texts:
+        key, equals, value = text.partition("=")
+        if not equals:
+            raise InputError(f"-S {text}: write KEY=VALUE, such as train.epochs=10")
+        try:
+            overrides[key.strip().lstrip("+")] = YAML(typ="safe", pure=True).load(value)
+        except YAMLError as error:
+            raise InputError(f"-S {text}: put this value in quotes, as in {key}='...'") from error
+    return overrides
+
+
+def override(document: Any, overrides: Mapping[str, Any]) -> Any:
+    """Set dotted keys in place. Unknown ones are left for `validate` to name."""
+    for key, value in overrides.items():
+        *parents, name = key.split(".")
+        section = document
+        for parent in parents:
+            section = section.setdefault(parent, {})
+            if not isinstance(section, dict):
+                raise InputError(f"{key}: {parent} is a value, not a section")
+        section[name] = value
+    return document
+
+
+def preset(name: str) -> Any:
+    """The template's params with a preset applied."""
+    presets = YAML(typ="safe", pure=True).load(PACKAGE / "presets.yaml")
+    if name not in presets:
+        raise InputError(f"unknown preset {name!r}; allowed: {', '.join(presets)}")
+    return override(read_yaml(TEMPLATE / "params.yaml"), presets[name])
+
+
+def validate(document: Any) -> Params:
+    try:
+        return Params.model_validate(document)
+    except ValidationError as error:
+        raise InputError("; ".join(map(_explain, error.errors()))) from None
+
+
+def _explain(error: ErrorDetails) -> str:
+    path = [str(part) for part in error["loc"]]
+    key = ".".join(path)
+    section: type[BaseModel] = Params
+    for part in path[:-1]:
+        field = section.model_fields.get(part)
+        if field and isinstance(field.annotation, type) and issubclass(field.annotation, BaseModel):
+            section = field.annotation
+    if error["type"] == "extra_forbidden":
+        return f"{key} is not a param; allowed there: {', '.join(section.model_fields)}"
+    if error["type"] == "missing":
+        return f"{key} is missing"
+    if error["type"] == "value_error":
+        return f"{key}: {error['msg'].removeprefix('Value error, ')}"
+    field = section.model_fields.get(path[-1]) if path else None
+    limits = [
+        f"{words} {getattr(rule, bound)}"
+        for rule in (field.metadata if field else [])
+        for bound, words in BOUNDS.items()
+        if hasattr(rule, bound)
+    ]
+    allowed = f" (allowed: {', '.join(limits)})" if limits else ""
+    return f"{key or 'params.yaml'} = {error['input']!r}: {error['msg']}{allowed}"

@@ -1,0 +1,53 @@
+"""The device and precision, and the settings that make each fast."""
+
+import ctypes
+import logging
+import platform
+from typing import TypeVar
+
+import torch
+from lightning_fabric import Fabric
+from torch import Tensor, nn
+
+from ststorm.errors import InputError
+
+Net = TypeVar("Net", bound=nn.Module)
+M_TRIM_THRESHOLD, M_MMAP_THRESHOLD = -1, -3  # from glibc's malloc.h
+logging.getLogger("lightning_fabric.utilities.rank_zero").setLevel(logging.WARNING)
+
+
+class Hardware:
+    def __init__(self, device: str = "auto", precision: str = "auto") -> None:
+        if device == "cuda" and not torch.cuda.is_available():
+            raise InputError("train.device is cuda, but PyTorch sees no GPU; allowed here: auto, cpu")
+        self.is_gpu = device != "cpu" and torch.cuda.is_available()
+        if precision == "auto":  # emulated bf16 is slower than fp32
+            native = torch.cuda.is_bf16_supported(False) if self.is_gpu else torch.cpu._is_avx512_bf16_supported()
+            precision = "bf16" if native else "fp32"
+        self.precision = precision
+        self.fabric = Fabric(accelerator="cuda" if self.is_gpu else "cpu", devices=1, precision="bf16-mixed" if precision == "bf16" else "32-true")
+        self.device = self.fabric.device
+        self.autocast = self.fabric.autocast
+        if platform.libc_ver()[0] == "glibc":
+            # By default every large tensor is mapped afresh, and faulting it in costs a third of a step.
+            libc = ctypes.CDLL(None)
+            libc.mallopt(M_MMAP_THRESHOLD, 2**30)
+            libc.mallopt(M_TRIM_THRESHOLD, 2**31 - 1)
+
+    @property
+    def name(self) -> str:
+        return torch.cuda.get_device_name(self.device) if self.is_gpu else f"{torch.get_num_threads()} CPU threads"
+
+    def place(self, net: Net) -> Net:
+        for module in self.fabric.to_device(net).modules():
+            if isinstance(module, nn.Conv2d):
+                for weight in module.parameters():
+                    weight.data = weight.data.contiguous(memory_format=torch.channels_last if weight.ndim == 4 else torch.contiguous_format)
+            elif hasattr(module, "fused_attn"):  # the CPU's fused kernel has a very slow backward pass
+                module.fused_attn = self.is_gpu  # type: ignore[assignment]
+        return net
+
+    def upload(self, tensor: Tensor) -> Tensor:
+        if self.is_gpu and not tensor.is_cuda:
+            return tensor.pin_memory().to(self.device, non_blocking=True)
+        return tensor

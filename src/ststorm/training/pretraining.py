@@ -1,0 +1,63 @@
+"""Set a method up for the loop, and keep its untrained twin."""
+
+import copy
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from ststorm.config import Params
+from ststorm.data.augment import as_float, as_stored, resize
+from ststorm.data.batches import Shelf, TrainingSet
+from ststorm.methods import METHODS
+from ststorm.methods.base import Encoder, Method
+from ststorm.stylizers.bank import StyleBank
+from ststorm.training.hardware import Hardware
+from ststorm.training.loop import Plan
+from ststorm.training.step import compile_networks
+
+CALIBRATION_IMAGES = 512
+PICTURES = 8
+
+
+def prepare(params: Params, data: TrainingSet, bank: StyleBank, hardware: Hardware) -> tuple[Method, Plan]:
+    torch.manual_seed(params.seed)
+    method = hardware.place(METHODS[params.method](params, data, bank))
+    for shelf in (data.images, data.bank, data.views):
+        shelf.move_if_it_fits(hardware.device)
+    if params.train.compile:
+        compile_networks(method)
+    train = params.train
+    return method, Plan(len(data.images), train.epochs, train.batch_size, params.recipe.optimizer, params.seed)
+
+
+@torch.no_grad()
+def frozen_copy(encoder: Encoder, images: Shelf, size: int, hardware: Hardware, trained: bool) -> Encoder:
+    """A copy whose batch norms hold the statistics of whole training images.
+
+    Random layers have no statistics yet, and trained ones have those of small, jittered crops.
+    Layers that still hold published statistics keep them.
+    """
+    frozen = copy.deepcopy(encoder).eval()
+    norms = [net for net in frozen.modules() if isinstance(net, nn.BatchNorm2d)]
+    norms = [net for net in norms if net.running_mean is not None and (trained or not net.running_mean.any())]
+    for norm in norms:
+        norm.reset_running_stats()
+        norm.momentum = None  # a plain average
+        norm.train()
+    sample = np.random.default_rng(0).permutation(len(images))[: CALIBRATION_IMAGES if norms else 0]
+    with hardware.autocast():
+        for positions in np.array_split(sample, max(1, len(sample) // 64)):
+            if len(positions):
+                frozen(resize(as_float(hardware.upload(images[positions])), size))
+    return frozen.eval()
+
+
+@torch.no_grad()
+def sample_pictures(method: Method, plan: Plan, hardware: Hardware) -> dict[str, Tensor]:
+    rng = np.random.default_rng(0)
+    batch = method.load(rng.permutation(plan.images)[: plan.batch_size], 0, rng)
+    batch["progress"] = torch.tensor(1.0)
+    with hardware.autocast():
+        rows = method.eval().pictures({name: hardware.upload(tensor) for name, tensor in batch.items()})
+    return {name: as_stored(row[:PICTURES].float()).cpu() for name, row in rows.items()}

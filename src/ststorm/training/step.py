@@ -1,0 +1,67 @@
+"""One forward and backward pass. On a GPU it is recorded once and replayed as a CUDA graph."""
+
+import torch
+from torch import Tensor, nn
+
+from ststorm.data.batches import Batch
+from ststorm.methods.base import Objective
+from ststorm.networks.backbone import Backbone
+from ststorm.networks.generator import ContentEncoder, SpadeDecoder
+from ststorm.networks.predictor import Predictor
+from ststorm.networks.pyramid import StylePyramid
+from ststorm.networks.vit import MaskedVit
+from ststorm.training.hardware import Hardware
+
+STEPS_BEFORE_CAPTURE = 3  # cuDNN chooses its kernels, and compilation happens, during these
+COMPILED = (StylePyramid, Backbone, ContentEncoder, SpadeDecoder, MaskedVit, Predictor)
+
+
+def compile_networks(net: nn.Module) -> None:
+    """The networks, and not the code between them, which is cheap and would break the graph."""
+    torch._dynamo.config.recompile_limit = 64  # students and teachers share their code
+    for child in net.children():
+        child.compile(dynamic=False) if isinstance(child, COMPILED) else compile_networks(child)
+
+
+class Step:
+    """Leaves gradients on the weights, and returns the losses in the order of `objective.weights`."""
+
+    def __init__(self, objective: Objective, hardware: Hardware) -> None:
+        self.objective, self.hardware = objective, hardware
+        self.weights = torch.tensor(list(objective.weights.values()), device=hardware.device)
+
+    def __call__(self, batch: Batch) -> Tensor:
+        self.objective.zero_grad()
+        with self.hardware.autocast():
+            named = self.objective(batch)
+        losses = torch.stack([named[name].float() for name in self.objective.weights])
+        self.hardware.fabric.backward((losses * self.weights).sum())
+        return losses.detach()
+
+
+class GraphedStep(Step):
+    """Small networks would otherwise leave the GPU waiting for Python to launch each kernel."""
+
+    def __init__(self, objective: Objective, hardware: Hardware) -> None:
+        super().__init__(objective, hardware)
+        self.stream = torch.cuda.Stream()
+        self.graph = torch.cuda.CUDAGraph()
+        self.calls = 0
+
+    def __call__(self, batch: Batch) -> Tensor:
+        self.calls += 1
+        if self.calls <= STEPS_BEFORE_CAPTURE:
+            self.stream.wait_stream(torch.cuda.current_stream())
+            with torch.cuda.stream(self.stream):
+                losses = super().__call__(batch)
+            torch.cuda.synchronize()
+            return losses
+        if self.calls == STEPS_BEFORE_CAPTURE + 1:
+            self.inputs = {name: tensor.clone() for name, tensor in batch.items()}
+            self.objective.zero_grad()
+            with torch.cuda.graph(self.graph, stream=self.stream, capture_error_mode="thread_local"):
+                self.losses = super().__call__(self.inputs)
+        for name, tensor in batch.items():
+            self.inputs[name].copy_(tensor)
+        self.graph.replay()
+        return self.losses

@@ -41,6 +41,7 @@ stylize:
 model:
   backbone: auto  # a timm name; auto takes the method's own, below
   pretrained: false
+  pretrained_lr: 0.1  # multiplies the learning rate of pretrained weights
 
 train:
   epochs: 20
@@ -83,7 +84,6 @@ ststorm:
   min_area: 0.08  # the smallest share of an image that a style view shows
   jitter: 0.4
   momentum: 0.98  # of both teachers
-  pretrained_lr: 0.1  # multiplies lr for pretrained weights
   unet_widths: [16, 32, 64, 96, 96]
   critic_widths: [16, 32, 64]
   critic_lr: 0.5  # multiplies lr
@@ -158,7 +158,7 @@ baselines:
 
 finetune:
   epochs: 0  # 0 skips the stage
-  starts: [trained]  # trained, untrained or both
+  starts: [trained]  # any of trained, untrained (the twin) and random
   fractions: [100]  # per cent of labels: 1, 10 or 100
   batch_size: 64
   optimizer: {name: adamw, lr: 0.0005, betas: [0.9, 0.95], weight_decay: 0.05, warmup: 0.07}

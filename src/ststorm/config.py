@@ -37,7 +37,9 @@ class DataParams(Section):
     domain: str | None
     date: str | None
     image_size: Annotated[int, Field(ge=32, le=1024, multiple_of=32)]
-    margins: Annotated[list[Annotated[float, Field(ge=0, le=0.4)]], Field(min_length=4, max_length=4)]
+    margins: Annotated[
+        list[Annotated[float, Field(ge=0, le=0.4)]], Field(min_length=4, max_length=4)
+    ]
     max_unreadable: Share
 
 
@@ -79,6 +81,7 @@ class StylizeParams(Section):
 class ModelParams(Section):
     backbone: str
     pretrained: bool
+    pretrained_lr: Weight
 
 
 class TrainParams(Section):
@@ -137,7 +140,6 @@ class StStormParams(Recipe):
     min_area: SomeShare
     jitter: BelowOne
     momentum: BelowOne
-    pretrained_lr: Weight
     unet_widths: FiveWidths
     critic_widths: Annotated[list[Count], Field(min_length=1, max_length=5)]
     critic_lr: Positive
@@ -221,12 +223,12 @@ class ProbeParams(Section):
 
 
 class BaselineParams(Section):
-    models: Names
+    models: list[Annotated[str, Field(pattern=r"^[\w.-]+(@[1-9]\d{1,3})?$")]]
 
 
 class FinetuneParams(Section):
     epochs: Whole
-    starts: list[Literal["trained", "untrained"]]
+    starts: list[Literal["trained", "untrained", "random"]]
     fractions: list[Literal[1, 10, 100]]
     batch_size: Annotated[int, Field(ge=2)]
     optimizer: OptimizerParams

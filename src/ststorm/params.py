@@ -7,7 +7,7 @@ from typing import Any
 
 from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
-from ruamel.yaml import YAML, YAMLError
+from ruamel.yaml import YAML, CommentedMap, CommentedSeq, YAMLError
 
 from ststorm.config import Params
 from ststorm.errors import InputError
@@ -15,7 +15,13 @@ from ststorm.errors import InputError
 PACKAGE = Path(__file__).parent
 # A wheel carries the pipeline's files; in a checkout or a project they are at the top level.
 TEMPLATE = PACKAGE / "template" if (PACKAGE / "template").is_dir() else PACKAGE.parents[1]
-BOUNDS = {"ge": "at least", "gt": "above", "le": "at most", "lt": "below", "multiple_of": "a multiple of"}
+BOUNDS = {
+    "ge": "at least",
+    "gt": "above",
+    "le": "at most",
+    "lt": "below",
+    "multiple_of": "a multiple of",
+}
 
 
 def read_yaml(path: Path) -> Any:
@@ -59,16 +65,32 @@ def override(document: Any, overrides: Mapping[str, Any]) -> Any:
             section = section.setdefault(parent, {})
             if not isinstance(section, dict):
                 raise InputError(f"{key}: {parent} is a value, not a section")
-        section[name] = value
+        section[name] = _on_one_line(value)
     return document
 
 
-def preset(name: str) -> Any:
+def _on_one_line(value: Any) -> Any:
+    """A copy that is written inline, as the template's lists are."""
+    if not isinstance(value, list | dict):
+        return value
+    items = CommentedSeq(value) if isinstance(value, list) else CommentedMap(value)
+    items.fa.set_flow_style()
+    return items
+
+
+def read_presets() -> dict[str, Any]:
+    return YAML(typ="safe", pure=True).load(PACKAGE / "presets.yaml")
+
+
+def preset(name: str, pretrained: bool = False) -> Any:
     """The template's params with a preset applied."""
-    presets = YAML(typ="safe", pure=True).load(PACKAGE / "presets.yaml")
+    presets = read_presets()
     if name not in presets:
         raise InputError(f"unknown preset {name!r}; allowed: {', '.join(presets)}")
-    return override(read_yaml(TEMPLATE / "params.yaml"), presets[name])
+    start = {"model.pretrained": pretrained} | (
+        presets[name].get("pretrained", {}) if pretrained else {}
+    )
+    return override(read_yaml(TEMPLATE / "params.yaml"), presets[name]["params"] | start)
 
 
 def validate(document: Any) -> Params:

@@ -1,5 +1,9 @@
 """Find copies of one picture (resized or re-encoded) without tying together look-alikes."""
 
+import hashlib
+from collections.abc import Iterable
+from itertools import chain
+
 import numpy as np
 from PIL import Image
 from scipy.cluster.hierarchy import DisjointSet
@@ -22,15 +26,20 @@ MIN_DETAIL_CORRELATION = 0.9
 MAX_LOCAL_DIFFERENCE = 12.0
 
 
-def thumbnails(images: np.ndarray) -> np.ndarray:
-    """uint8 [n, side, side, 3] to uint8 [n, SIDE, SIDE, 3]."""
-    return np.stack([Image.fromarray(image).resize((SIDE, SIDE), Image.Resampling.BILINEAR) for image in images])
+def find_duplicates(blocks: Iterable[np.ndarray]) -> np.ndarray:
+    """For each image, the first row that shows the same picture: its own if there is no other.
 
-
-def find_duplicates(thumbs: np.ndarray, pixel_hashes: list[bytes]) -> np.ndarray:
-    """For each image, the first row that shows the same picture: its own if there is no other."""
+    Images come in blocks of uint8 [n, side, side, 3].
+    """
     first_row: dict[bytes, int] = {}
-    identical = np.array([first_row.setdefault(key, row) for row, key in enumerate(pixel_hashes)])
+    identical: list[int] = []
+    small = bytearray()
+    for image in chain.from_iterable(blocks):
+        identical.append(first_row.setdefault(hashlib.sha256(image).digest(), len(identical)))
+        small += Image.fromarray(image).resize((SIDE, SIDE), Image.Resampling.BILINEAR).tobytes()
+    if not identical:
+        return np.empty(0, int)
+    thumbs = np.frombuffer(small, np.uint8).reshape(-1, SIDE, SIDE, 3)
     distinct = np.unique(identical)
     pictures = DisjointSet(distinct)
     for a, b in _close_pairs(thumbs, distinct):

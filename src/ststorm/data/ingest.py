@@ -1,17 +1,15 @@
 """Turn a folder into a manifest of readable images, their labels, and what is wrong with them."""
 
-import hashlib
 from dataclasses import dataclass
 from pathlib import Path
 
-import numpy as np
 import pandas as pd
 
 from ststorm.config import DataParams
-from ststorm.data import columns
-from ststorm.data.catalog import Catalog, read_catalog
+from ststorm.data.labels import columns
+from ststorm.data.labels.catalog import Catalog, read_catalog
 from ststorm.data.decode import UnreadableImage, store_side
-from ststorm.data.duplicates import SIDE, find_duplicates, thumbnails
+from ststorm.data.duplicates import find_duplicates
 from ststorm.data.store import DecodeCache, write_store
 from ststorm.errors import InputError
 
@@ -20,7 +18,9 @@ from ststorm.errors import InputError
 class Ingested:
     """`manifest`, `labels` and the store share their row order; "" is a missing value."""
 
-    manifest: pd.DataFrame  # path, sha, picture (the first row showing it), group, domain, date, given
+    manifest: (
+        pd.DataFrame
+    )  # path, sha, picture (the first row showing it), group, domain, date, given
     labels: pd.DataFrame  # one column per task
     skipped: dict[str, str]  # path: cause
     catalog: Catalog
@@ -40,7 +40,8 @@ def ingest(root: Path, data: DataParams, cache_folder: Path) -> Ingested:
     cache = DecodeCache(cache_folder, store_side(data.image_size), data.margins)
     results, newly_decoded = cache.add([root / path for path in catalog.paths])
     skipped = {
-        path: str(result) for path, result in zip(catalog.paths, results, strict=True)
+        path: str(result)
+        for path, result in zip(catalog.paths, results, strict=True)
         if isinstance(result, UnreadableImage)
     }
     readable = [path not in skipped for path in catalog.paths]
@@ -54,20 +55,9 @@ def ingest(root: Path, data: DataParams, cache_folder: Path) -> Ingested:
             "given": given,
         }
     )[readable].reset_index(drop=True)
-    manifest["picture"] = _pictures(cache, manifest.sha.tolist())
+    manifest["picture"] = find_duplicates(cache.read(manifest.sha.tolist()))
     labels = table.loc[readable, catalog.tasks].reset_index(drop=True)
     return Ingested(manifest, labels, skipped, catalog, cache, newly_decoded)
-
-
-def _pictures(cache: DecodeCache, shas: list[str]) -> np.ndarray:
-    if not shas:
-        return np.empty(0, int)
-    thumbs = np.empty((len(shas), SIDE, SIDE, 3), np.uint8)
-    hashes: list[bytes] = []
-    for block in cache.read(shas):
-        thumbs[len(hashes) : len(hashes) + len(block)] = thumbnails(block)
-        hashes += [hashlib.sha256(image).digest() for image in block]
-    return find_duplicates(thumbs, hashes)
 
 
 def _dates(values: pd.Series) -> pd.Series:
@@ -77,5 +67,7 @@ def _dates(values: pd.Series) -> pd.Series:
     dates = pd.to_datetime(text, format="%Y-%m-%d", errors="coerce")
     unclear = values[dates.isna() & (values != "")]
     if len(unclear):
-        raise InputError(f"{values.name} holds {unclear.iloc[0]!r}: write dates year first, as 2025-06-30")
+        raise InputError(
+            f"{values.name} holds {unclear.iloc[0]!r}: write dates year first, as 2025-06-30"
+        )
     return dates.dt.strftime("%Y-%m-%d").fillna("")

@@ -31,13 +31,19 @@ def assign_pseudo_domains(
         names = KMeans(count, n_init=3, random_state=params.seed).fit_predict(statistics)
     distinct, domains = np.unique(names, return_inverse=True)
     if len(distinct) < 2:
-        raise InputError(f"partition.pseudo_domains_by={params.pseudo_domains_by} gives one pseudo-domain; two are needed")
+        raise InputError(
+            f"partition.pseudo_domains_by={params.pseudo_domains_by} gives one pseudo-domain; two are needed"
+        )
     return domains
 
 
 def appearance_statistics(images: np.ndarray) -> np.ndarray:
     """Colour, contrast and roughness at two scales: uint8 [n, side, side, 3] to [n, 8]."""
-    pixels = images[:, ::2, ::2].astype(np.float32).reshape(len(images), -1, 3).transpose(0, 2, 1).copy()
+    pixels = (
+        images[:, ::2, ::2].astype(np.float32).reshape(len(images), -1, 3).transpose(0, 2, 1).copy()
+    )
     green = images[..., 1].astype(np.float32)
     roughness = [np.abs(green[:, step:] - green[:, :-step]).mean(axis=(1, 2)) for step in (1, 4)]
-    return np.column_stack([pixels.mean(axis=2), np.log1p(pixels.std(axis=2)), *np.log1p(roughness)]).astype(float)
+    return np.column_stack(
+        [pixels.mean(axis=2), np.log1p(pixels.std(axis=2)), *np.log1p(roughness)]
+    ).astype(float)

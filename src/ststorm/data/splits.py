@@ -25,7 +25,10 @@ def uniform(keys: Iterable[str], salt: object) -> np.ndarray:
 
 
 def assign_splits(
-    manifest: pd.DataFrame, labels: pd.DataFrame, params: PartitionParams, earlier: Mapping[str, str]
+    manifest: pd.DataFrame,
+    labels: pd.DataFrame,
+    params: PartitionParams,
+    earlier: Mapping[str, str],
 ) -> pd.DataFrame:
     """Columns sha, split and unit. `earlier` maps a sha to the split that it had last time.
 
@@ -59,7 +62,9 @@ def assign_splits(
     names = {root: min(own_names[rows]) for root, rows in members.items()}
     unit = own_names.copy()
     fresh = {}
-    for (root, rows), draw in zip(members.items(), uniform(names.values(), params.seed), strict=True):
+    for (root, rows), draw in zip(
+        members.items(), uniform(names.values(), params.seed), strict=True
+    ):
         unit[rows] = names[root]
         split[rows] = units.splits.get(root, "train")
         # Holding out an image with no label would only take it from pretraining.
@@ -92,24 +97,36 @@ class _Units:
         return True
 
 
-def _given_splits(manifest: pd.DataFrame, labelled: np.ndarray, params: PartitionParams) -> np.ndarray:
+def _given_splits(
+    manifest: pd.DataFrame, labelled: np.ndarray, params: PartitionParams
+) -> np.ndarray:
     """The split that held-out domains, dates or the user's own folders fix, or ""."""
     if params.targets:
         domains = manifest.domain.map(fold)
         known = sorted(set(manifest.domain) - {""})
         for name in params.targets + params.sources:
             if fold(name) not in map(fold, known):
-                raise InputError(f"{name!r} is not a domain; data.domain gives: {', '.join(known) or 'none'}")
+                raise InputError(
+                    f"{name!r} is not a domain; data.domain gives: {', '.join(known) or 'none'}"
+                )
         is_source = domains.isin(map(fold, params.sources or known))
-        return np.select([domains.isin(map(fold, params.targets)), is_source], ["test", "train"], UNUSED)
+        return np.select(
+            [domains.isin(map(fold, params.targets)), is_source], ["test", "train"], UNUSED
+        )
     if params.test_from:
         dates, test_from = manifest.date, str(params.test_from)
         if (dates == "").any():
-            raise InputError(f"partition.test_from is set, but data.date gives no date for {manifest.path[dates == ''].iloc[0]}")
+            raise InputError(
+                f"partition.test_from is set, but data.date gives no date for {manifest.path[dates == ''].iloc[0]}"
+            )
         if not (dates >= test_from).any() or (dates >= test_from).all():
-            raise InputError(f"partition.test_from must lie within the dates, {dates.min()} to {dates.max()}")
+            raise InputError(
+                f"partition.test_from must lie within the dates, {dates.min()} to {dates.max()}"
+            )
         validation_from = str(params.validation_from or test_from)
-        return np.select([dates >= test_from, dates >= validation_from], ["test", "validation"], "train")
+        return np.select(
+            [dates >= test_from, dates >= validation_from], ["test", "validation"], "train"
+        )
     given = manifest.given.to_numpy(dtype=object, copy=True)
     if labelled.any() and not labelled[given == "test"].any():
         # As on ImageNet: with no test labels, the user's validation images are the ones to score.
@@ -118,7 +135,9 @@ def _given_splits(manifest: pd.DataFrame, labelled: np.ndarray, params: Partitio
     return given
 
 
-def _fill_gaps(split: np.ndarray, fresh: list[list[int]], labels: pd.DataFrame, drawn: set[str]) -> None:
+def _fill_gaps(
+    split: np.ndarray, fresh: list[list[int]], labels: pd.DataFrame, drawn: set[str]
+) -> None:
     """Chance can leave a small class out of a split: move in one new unit that others can spare."""
     unit_of = np.full(len(split), -1)
     for number, rows in enumerate(fresh):
@@ -141,7 +160,9 @@ def _fill_gaps(split: np.ndarray, fresh: list[list[int]], labels: pd.DataFrame, 
 def check_size(splits: pd.DataFrame, labels: pd.DataFrame) -> None:
     """Refuse a set too small to train on, or to give a score that means anything."""
     counts = splits.split.value_counts()
-    left_out = f" ({counts[LEFT_OUT]} were left out because they leak)" if LEFT_OUT in counts else ""
+    left_out = (
+        f" ({counts[LEFT_OUT]} were left out because they leak)" if LEFT_OUT in counts else ""
+    )
     for task in labels:
         known = splits[(labels[task] != "") & splits.split.isin(SPLITS)].assign(label=labels[task])
         per_class = known.groupby("label").size().sort_values(ascending=False)
@@ -158,4 +179,6 @@ def check_size(splits: pd.DataFrame, labels: pd.DataFrame) -> None:
                     f"pictures or groups per class are needed, and there are {known.unit.nunique()} in all"
                 )
     if counts.get("train", 0) < 4:
-        raise InputError(f"at least 4 training images are needed; there are {counts.get('train', 0)}{left_out}")
+        raise InputError(
+            f"at least 4 training images are needed; there are {counts.get('train', 0)}{left_out}"
+        )

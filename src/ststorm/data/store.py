@@ -25,10 +25,18 @@ def open_store(path: Path) -> np.ndarray:
     return np.load(path, mmap_mode="r")
 
 
+def read_blocks(path: Path, rows: np.ndarray) -> Iterator[np.ndarray]:
+    """Each block maps the store afresh, so that a pass over it does not stay in this process's memory."""
+    for part in chunks(rows, 4 * CHUNK):
+        yield open_store(path)[part]
+
+
 def write_store(path: Path, shape: tuple[int, ...], blocks: Iterable[np.ndarray]) -> None:
     """Stream `blocks` into a .npy file, so that memory does not grow with the data."""
     with path.open("wb") as file:
-        np.lib.format.write_array_header_1_0(file, {"descr": "|u1", "fortran_order": False, "shape": shape})
+        np.lib.format.write_array_header_1_0(
+            file, {"descr": "|u1", "fortran_order": False, "shape": shape}
+        )
         for block in blocks:
             file.write(block.tobytes())
 
@@ -55,22 +63,38 @@ class DecodeCache:
         """Each file's hash or why it is unreadable, and how many had to be decoded."""
         with ThreadPoolExecutor(os.cpu_count()) as pool:
             parts = chunks(files, CHUNK)
-            hashed = track(pool.map(lambda part: list(map(_hash, part)), parts), len(parts), "reading")
+            hashed = track(
+                pool.map(lambda part: list(map(_hash, part)), parts), len(parts), "reading"
+            )
             shas = [sha for part in hashed for sha in part]
         failures = {}
         with self._connect() as database:
             known = {sha for (sha,) in database.execute("SELECT sha FROM images")}
-            new = {sha: file for sha, file in zip(shas, files, strict=True) if isinstance(sha, str) and sha not in known}
+            new = {
+                sha: file
+                for sha, file in zip(shas, files, strict=True)
+                if isinstance(sha, str) and sha not in known
+            }
             # Small tasks keep both cores busy on a few large files, and memory low on large sides.
-            tasks = chunks(list(new.items()), max(1, min(CHUNK, len(new) // 16, 2**24 // self.side**2)))
-            workers = Parallel(-1, return_as="generator", prefer="processes" if len(new) > FILES_THAT_REPAY_PROCESSES else "threads")
+            tasks = chunks(
+                list(new.items()), max(1, min(CHUNK, len(new) // 16, 2**24 // self.side**2))
+            )
+            workers = Parallel(
+                -1,
+                return_as="generator",
+                prefer="processes" if len(new) > FILES_THAT_REPAY_PROCESSES else "threads",
+            )
             work = delayed(partial(_decode_all, side=self.side, margins=self.margins))
             for results in track(workers(map(work, tasks)), len(tasks), "decoding"):
-                failures |= {sha: result for sha, result in results if not isinstance(result, bytes)}
+                failures |= {
+                    sha: result for sha, result in results if not isinstance(result, bytes)
+                }
                 with database:
                     decoded = [pair for pair in results if isinstance(pair[1], bytes)]
                     database.executemany("INSERT OR IGNORE INTO images VALUES (?, ?)", decoded)
-        return [failures.get(sha, sha) if isinstance(sha, str) else sha for sha in shas], len(new) - len(failures)
+        return [failures.get(sha, sha) if isinstance(sha, str) else sha for sha in shas], len(
+            new
+        ) - len(failures)
 
     def read(self, shas: Sequence[str]) -> Iterator[np.ndarray]:
         """Blocks of uint8 [images, side, side, 3], in the order asked for."""

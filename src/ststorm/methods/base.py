@@ -8,6 +8,8 @@ from torch import Tensor, nn
 
 from ststorm.config import Params
 from ststorm.data.batches import Batch, TrainingSet
+from ststorm.networks.backbone import Backbone
+from ststorm.networks.vit import MaskedVit
 from ststorm.stylizers.bank import StyleBank
 
 Losses = dict[str, Tensor]
@@ -42,6 +44,11 @@ class Encoder(nn.Module):
     """
 
     spec: dict[str, Any]
+    main_branch: ClassVar[str] = "content"
+
+    def main_features(self, images: Tensor) -> Tensor:
+        """The branch that fine-tuning trains, without the cost of the others."""
+        return self(images)[self.main_branch]
 
 
 class Method(Objective):
@@ -52,6 +59,14 @@ class Method(Objective):
         super().__init__()
         self.data = data
         self.size = params.data.image_size
+        self.backbone_lr = params.model.pretrained_lr if params.model.pretrained else 1.0
+
+    def lr_scales(self) -> dict[nn.Module, float]:
+        return {
+            net: self.backbone_lr
+            for net in self.encoder.modules()
+            if isinstance(net, Backbone | MaskedVit)
+        }
 
     def load(self, positions: np.ndarray, step: int, rng: np.random.Generator) -> Batch:
         return {"images": self.data.images[positions]}

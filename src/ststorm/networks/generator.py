@@ -18,11 +18,15 @@ class Spade(nn.Module):
     def __init__(self, channels: int, map_channels: int, token_dim: int) -> None:
         super().__init__()
         self.norm = instance_norm(channels)
-        self.from_map = nn.Sequential(nn.Conv2d(map_channels, channels, 1), nn.ReLU(), nn.Conv2d(channels, 2 * channels, 1))
+        self.from_map = nn.Sequential(
+            nn.Conv2d(map_channels, channels, 1), nn.ReLU(), nn.Conv2d(channels, 2 * channels, 1)
+        )
         self.from_token = nn.Linear(token_dim, 2 * channels)
 
     def forward(self, activations: Tensor, style_map: Tensor, token: Tensor) -> Tensor:
-        gamma, beta = (self.from_map(style_map) + self.from_token(token)[:, :, None, None]).chunk(2, dim=1)
+        gamma, beta = (self.from_map(style_map) + self.from_token(token)[:, :, None, None]).chunk(
+            2, dim=1
+        )
         gain, bias = (enlarge(small, activations) for small in (1 + gamma, beta))
         return torch.addcmul(bias, self.norm(activations).to(gain.dtype), gain)
 
@@ -46,7 +50,15 @@ class ContentEncoder(nn.Module):
         self.widths = [max(8, widths[0] // 4), *widths]
         self.stages = nn.ModuleList(
             nn.Sequential(
-                nn.Conv2d(inputs, outputs, 3, stride=2 if level else 1, padding=1, bias=False, padding_mode="zeros" if level else "replicate"),
+                nn.Conv2d(
+                    inputs,
+                    outputs,
+                    3,
+                    stride=2 if level else 1,
+                    padding=1,
+                    bias=False,
+                    padding_mode="zeros" if level else "replicate",
+                ),
                 instance_norm(outputs),
                 nn.LeakyReLU(0.2, inplace=True),
             )
@@ -64,10 +76,16 @@ class SpadeDecoder(nn.Module):
     def __init__(self, widths: list[int], map_widths: list[int], token_dim: int) -> None:
         super().__init__()
         self.spades = nn.ModuleList(
-            Spade(width, map_width, token_dim) for width, map_width in zip(widths, [map_widths[0], *map_widths], strict=True)
+            Spade(width, map_width, token_dim)
+            for width, map_width in zip(widths, [map_widths[0], *map_widths], strict=True)
         )
         # Each convolution narrows its scale to the width of the next finer one; the last gives RGB.
-        self.convs = nn.ModuleList(nn.Conv2d(coarse, fine, 3, padding=1, padding_mode="replicate" if fine == 3 else "zeros") for fine, coarse in pairwise([3, *widths]))
+        self.convs = nn.ModuleList(
+            nn.Conv2d(
+                coarse, fine, 3, padding=1, padding_mode="replicate" if fine == 3 else "zeros"
+            )
+            for fine, coarse in pairwise([3, *widths])
+        )
 
     def forward(self, skips: list[Tensor], maps: list[Tensor], tokens: Tensor) -> Tensor:
         """Scale i takes map i and token i; the full-size layer takes the global token."""

@@ -23,7 +23,9 @@ class GatedFusion(nn.Module):
     def __init__(self, widths: list[int]) -> None:
         super().__init__()
         self.widths = widths
-        self.style, self.content = (nn.Sequential(nn.LayerNorm(width), nn.Linear(width, FUSED)) for width in widths)
+        self.style, self.content = (
+            nn.Sequential(nn.LayerNorm(width), nn.Linear(width, FUSED)) for width in widths
+        )
         self.gate = nn.Linear(2 * FUSED, FUSED)
         self.norm = nn.LayerNorm(FUSED)
 

@@ -22,7 +22,9 @@ from ststorm.training.loop import Plan, fit
 
 PIXELS_PER_BATCH = 2**18
 ADAIN_BATCH = 8
-ADAIN_OPTIMIZER = OptimizerParams(name="adamw", lr=2e-3, betas=(0.9, 0.99), weight_decay=0, warmup=0.05)
+ADAIN_OPTIMIZER = OptimizerParams(
+    name="adamw", lr=2e-3, betas=(0.9, 0.99), weight_decay=0, warmup=0.05
+)
 
 
 class AdainDecoding(Objective):
@@ -35,7 +37,10 @@ class AdainDecoding(Objective):
 
     def load(self, positions: np.ndarray, step: int, rng: np.random.Generator) -> Batch:
         styles = rng.integers(len(self.references), size=len(positions) // 2)
-        return {"images": self.images[positions % len(self.images)], "references": self.references[styles]}
+        return {
+            "images": self.images[positions % len(self.images)],
+            "references": self.references[styles],
+        }
 
     def forward(self, batch: Batch) -> Losses:
         """The first half of the batch is restyled, and the second only decoded."""
@@ -48,7 +53,10 @@ class AdainDecoding(Objective):
         decoded = self.stylizer.decode(torch.cat([target, maps[-1][2 * half :]]))
         made = self.stylizer.encode(decoded[:half])
         # Errors are relative, because VGG's activations grow with depth.
-        errors = [F.mse_loss(mean_and_std(each), style) / style.square().mean() for each, style in zip(made, styles, strict=True)]
+        errors = [
+            F.mse_loss(mean_and_std(each), style) / style.square().mean()
+            for each, style in zip(made, styles, strict=True)
+        ]
         return {
             "content": F.mse_loss(made[-1].float(), target) / target.square().mean(),
             "style": torch.stack(errors).sum(),
@@ -56,7 +64,9 @@ class AdainDecoding(Objective):
         }
 
 
-def make_bank(params: StylizeParams, images: Shelf, references: Shelf, seed: int, hardware: Hardware) -> StyleBank:
+def make_bank(
+    params: StylizeParams, images: Shelf, references: Shelf, seed: int, hardware: Hardware
+) -> StyleBank:
     stylizer: Stylizer = FourierStylizer()
     if params.stylizer == "adain":
         torch.manual_seed(seed)
@@ -66,11 +76,16 @@ def make_bank(params: StylizeParams, images: Shelf, references: Shelf, seed: int
         fit(AdainDecoding(stylizer, images, references), plan, hardware)
     hardware.place(stylizer)
     with torch.no_grad(), hardware.autocast():
-        styles = [stylizer.describe(as_float(hardware.upload(references[part]))) for part in _parts(references)]
+        styles = [
+            stylizer.describe(as_float(hardware.upload(references[part])))
+            for part in _parts(references)
+        ]
     return StyleBank(stylizer, torch.cat(styles))
 
 
-def restyle(bank: StyleBank, images: Shelf, references: np.ndarray, strength: float, hardware: Hardware) -> Iterator[np.ndarray]:
+def restyle(
+    bank: StyleBank, images: Shelf, references: np.ndarray, strength: float, hardware: Hardware
+) -> Iterator[np.ndarray]:
     """Blocks of uint8 [n, side, side, 3]: image i in the style of the bank's `references[i]`."""
     parts = _parts(images)
     for part in track(parts, len(parts), "stylizing"):

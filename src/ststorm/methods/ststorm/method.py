@@ -18,17 +18,38 @@ from ststorm.stylizers.bank import StyleBank
 
 
 class StormEncoder(Encoder):
+    main_branch = "style"
+
     def __init__(
-        self, backbone: str, style_backbone: str | None, style_widths: list[int], style_depth: int, token_dim: int, pretrained: bool = False
+        self,
+        backbone: str,
+        style_backbone: str | None,
+        style_widths: list[int],
+        style_depth: int,
+        token_dim: int,
+        pretrained: bool = False,
     ) -> None:
         super().__init__()
-        self.spec = {"backbone": backbone, "style_backbone": style_backbone, "style_widths": style_widths, "style_depth": style_depth, "token_dim": token_dim}
+        self.spec = {
+            "backbone": backbone,
+            "style_backbone": style_backbone,
+            "style_widths": style_widths,
+            "style_depth": style_depth,
+            "token_dim": token_dim,
+        }
         self.style = StylePyramid(style_backbone, style_widths, style_depth, token_dim, pretrained)
         self.content = Backbone(backbone, pretrained)
 
     def forward(self, images: Tensor) -> Features:
         style = self.style(images)
-        return {"style": style.statistics, "tokens": style.tokens, "content": self.content(images)[0]}
+        return {
+            "style": style.statistics,
+            "tokens": style.tokens,
+            "content": self.content(images)[0],
+        }
+
+    def main_features(self, images: Tensor) -> Tensor:
+        return self.style(images).statistics
 
 
 class StStorm(Method):
@@ -38,14 +59,22 @@ class StStorm(Method):
     def __init__(self, params: Params, data: TrainingSet, bank: StyleBank) -> None:
         super().__init__(params, data, bank)
         self.recipe = recipe = params.ststorm
-        self.pretrained = params.model.pretrained
-        self.members = [np.flatnonzero(data.pseudo_domains == k) for k in np.unique(data.pseudo_domains)]
+        self.members = [
+            np.flatnonzero(data.pseudo_domains == k) for k in np.unique(data.pseudo_domains)
+        ]
         self.encoder = StormEncoder(
-            params.backbone, recipe.style_backbone, recipe.style_widths, recipe.style_depth, recipe.token_dim, self.pretrained
+            params.backbone,
+            recipe.style_backbone,
+            recipe.style_widths,
+            recipe.style_depth,
+            recipe.token_dim,
+            params.model.pretrained,
         )
         self.style_teacher = Teacher(self.encoder.style)
         self.style_jepa = StyleJepa(params)
-        self.transfer = StyleTransfer(params, self.encoder.style.widths, self._first_replay(params.seed))
+        self.transfer = StyleTransfer(
+            params, self.encoder.style.widths, self._first_replay(params.seed)
+        )
         self.content = ContentBranch(params, self.encoder.content)
         self.weights = self.style_jepa.weights | self.transfer.weights | self.content.weights
 
@@ -62,10 +91,14 @@ class StStorm(Method):
     def load(self, positions: np.ndarray, step: int, rng: np.random.Generator) -> Batch:
         """The batch's leading images come from the round's source pseudo-domain."""
         data, recipe = self.data, self.recipe
-        source, target = ((step // recipe.round_steps + offset) % len(self.members) for offset in (0, 1))
+        source, target = (
+            (step // recipe.round_steps + offset) % len(self.members) for offset in (0, 1)
+        )
         count = max(2, round(recipe.generated * len(positions)))
         leading = rng.choice(self.members[source], count, replace=len(self.members[source]) < count)
-        positions = np.concatenate([leading, positions[~np.isin(positions, leading)]])[: len(positions)]
+        positions = np.concatenate([leading, positions[~np.isin(positions, leading)]])[
+            : len(positions)
+        ]
         banked = round(recipe.bank * count)
         in_bank = rng.choice(np.flatnonzero(np.isin(data.bank_domains, (target, -1))), banked)
         batch = {
@@ -79,7 +112,12 @@ class StStorm(Method):
     def _round(self, batch: Batch) -> Round:
         count = len(batch["spectra"])
         cached = batch.get("stylized", batch["images"])[: round(self.recipe.cached * count)]
-        parts = [batch["images"][:count], torch.cat([batch["references"], batch["banked"]]), cached, batch["spectra"]]
+        parts = [
+            batch["images"][:count],
+            torch.cat([batch["references"], batch["banked"]]),
+            cached,
+            batch["spectra"],
+        ]
         return Round(*self._whole(torch.cat(parts)).split([len(part) for part in parts]))
 
     def forward(self, batch: Batch) -> Losses:
@@ -89,7 +127,9 @@ class StStorm(Method):
         if self.style_jepa.weights:
             losses |= self.style_jepa(images, self.encoder.style, self.style_teacher)
         if self.transfer.weights:
-            generative, first, second = self.transfer(leading, self.encoder.style, self.style_teacher)
+            generative, first, second = self.transfer(
+                leading, self.encoder.style, self.style_teacher
+            )
             losses |= generative
         else:  # with no generator, the cache supplies every stylization
             first = resize(positives[: len(leading.sources)], self.size)
@@ -102,7 +142,12 @@ class StStorm(Method):
         leading = self._round(batch)
         stylized = self.transfer.paint(leading.sources, leading.references, self.encoder.style)
         restored = self.transfer.paint(stylized, leading.sources, self.encoder.style)
-        return {"source": leading.sources, "reference": leading.references, "stylized": stylized, "reconstruction": restored}
+        return {
+            "source": leading.sources,
+            "reference": leading.references,
+            "stylized": stylized,
+            "reconstruction": restored,
+        }
 
     def after_step(self, progress: float) -> None:
         self.style_teacher.follow(self.encoder.style, self.recipe.momentum)
@@ -110,7 +155,4 @@ class StStorm(Method):
             self.content.teacher.follow(self.content.student, self.recipe.momentum)
 
     def lr_scales(self) -> dict[nn.Module, float]:
-        scales: dict[nn.Module, float] = {self.transfer.critic: self.recipe.critic_lr}
-        if self.pretrained:
-            scales |= {net: self.recipe.pretrained_lr for net in self.encoder.modules() if isinstance(net, Backbone)}
-        return scales
+        return super().lr_scales() | {self.transfer.critic: self.recipe.critic_lr}

@@ -16,9 +16,13 @@ class StyleJepa(nn.Module):
         super().__init__()
         self.recipe = recipe = params.ststorm
         self.view_size = max(16, round(params.data.image_size * recipe.style_crop))
-        parts = params.loss.model_dump(include={"jepa_mse", "jepa_contrast", "jepa_variance", "jepa_covariance"})
+        parts = params.loss.model_dump(
+            include={"jepa_mse", "jepa_contrast", "jepa_variance", "jepa_covariance"}
+        )
         self.weights = nonzero({name: params.loss.jepa * weight for name, weight in parts.items()})
-        self.predictor = Predictor(TOKENS, recipe.token_dim, recipe.token_dim, recipe.token_dim, depth=1)
+        self.predictor = Predictor(
+            TOKENS, recipe.token_dim, recipe.token_dim, recipe.token_dim, depth=1
+        )
 
     def forward(self, images: Tensor, student: nn.Module, teacher: nn.Module) -> Losses:
         tokens = student(self._view(images)).tokens  # [batch, 6, dim]
@@ -30,13 +34,19 @@ class StyleJepa(nn.Module):
         if not {"jepa_mse", "jepa_contrast"} & set(self.weights):
             return losses
         targets = jepa.standardise(teacher(self._view(images)).tokens)
-        visible, hidden = random_mask(len(images), TOKENS, self.recipe.hidden_tokens / TOKENS, images.device)
+        visible, hidden = random_mask(
+            len(images), TOKENS, self.recipe.hidden_tokens / TOKENS, images.device
+        )
         predicted = self.predictor(take(tokens, visible), visible, hidden)
         if "jepa_mse" in self.weights:
             losses["jepa_mse"] = jepa.prediction_loss(predicted, take(targets, hidden))
         if "jepa_contrast" in self.weights:
-            losses["jepa_contrast"] = jepa.hidden_contrast_loss(predicted, targets, hidden, self.recipe.temperature)
+            losses["jepa_contrast"] = jepa.hidden_contrast_loss(
+                predicted, targets, hidden, self.recipe.temperature
+            )
         return losses
 
     def _view(self, images: Tensor) -> Tensor:
-        return recolour(random_crop(images, self.view_size, self.recipe.min_area), self.recipe.jitter)
+        return recolour(
+            random_crop(images, self.view_size, self.recipe.min_area), self.recipe.jitter
+        )

@@ -7,11 +7,11 @@ from pathlib import Path
 import pandas as pd
 
 from ststorm.config import DataParams
-from ststorm.data import columns
+from ststorm.data.labels import columns
 from ststorm.data.files import find_files, fold, suffix
-from ststorm.data.folders import SPLIT_NAMES, path_columns
-from ststorm.data.matching import ImageIndex
-from ststorm.data.tables import NotALabelTable, read_table
+from ststorm.data.labels.folders import SPLIT_NAMES, path_columns
+from ststorm.data.labels.matching import ImageIndex
+from ststorm.data.labels.tables import NotALabelTable, read_table
 from ststorm.errors import InputError
 
 MAX_TABLES_TRIED = 50  # more than this are per-image sidecar files
@@ -36,21 +36,37 @@ def read_catalog(root: Path, data: DataParams) -> Catalog:
     from_folders = ["label"] if "label" in catalog.table else []
     listed = _read_label_files(root, candidates, data, catalog)
     for column in listed:
-        known = catalog.table.pop(columns.named(catalog.table, column, "")) if fold(column) in map(fold, catalog.table) else ""
+        known = (
+            catalog.table.pop(columns.named(catalog.table, column, ""))
+            if fold(column) in map(fold, catalog.table)
+            else ""
+        )
         # A table's classes replace the folders' whole, as they may be other names for them.
-        catalog.table[column] = listed[column].where(listed[column] != "", "" if fold(column) == "label" else known)
+        catalog.table[column] = listed[column].where(
+            listed[column] != "", "" if fold(column) == "label" else known
+        )
     table = catalog.table
 
     def choose(choice: str | None, inferred: str | None, key: str) -> str | None:
-        return inferred if choice == "auto" else columns.named(table, choice, key) if choice else None
+        return (
+            inferred if choice == "auto" else columns.named(table, choice, key) if choice else None
+        )
 
-    catalog.group = choose(data.group, listed.attrs.get("group") or columns.group_column(table), "data.group")
+    catalog.group = choose(
+        data.group, listed.attrs.get("group") or columns.group_column(table), "data.group"
+    )
     catalog.domain = choose(data.domain, columns.domain_column(table), "data.domain")
     if data.tasks != "auto":
-        catalog.tasks = list(dict.fromkeys(columns.named(table, task, "data.tasks") for task in data.tasks))
+        catalog.tasks = list(
+            dict.fromkeys(columns.named(table, task, "data.tasks") for task in data.tasks)
+        )
     else:
         free = listed.drop(columns=[catalog.group, catalog.domain, data.date], errors="ignore")
-        catalog.tasks = listed.attrs.get("tasks") or columns.task_columns(free) or [columns.named(table, task, "") for task in from_folders]
+        catalog.tasks = (
+            listed.attrs.get("tasks")
+            or columns.task_columns(free)
+            or [columns.named(table, task, "") for task in from_folders]
+        )
         if catalog.label_files and not catalog.tasks:
             raise InputError(
                 f"cannot tell what to predict from {columns.listed(catalog.label_files)}: set data.tasks "
@@ -61,7 +77,9 @@ def read_catalog(root: Path, data: DataParams) -> Catalog:
     return catalog
 
 
-def _read_label_files(root: Path, candidates: list[str], data: DataParams, catalog: Catalog) -> pd.DataFrame:
+def _read_label_files(
+    root: Path, candidates: list[str], data: DataParams, catalog: Catalog
+) -> pd.DataFrame:
     """The label tables' columns, one row per image."""
     searching = data.labels == "auto"
     names = _worth_trying(candidates) if data.labels == "auto" else data.labels
@@ -76,7 +94,9 @@ def _read_label_files(root: Path, candidates: list[str], data: DataParams, catal
             table = read_table(root / name, images)
             column = columns.file_column(table, images, data.file_column, name)
         except InputError as error:
-            may_be_prose = suffix(name) in (".txt", ".json") and not re.search("label|annot", fold(name))
+            may_be_prose = suffix(name) in (".txt", ".json") and not re.search(
+                "label|annot", fold(name)
+            )
             if not searching or not (may_be_prose or isinstance(error, NotALabelTable)):
                 raise
             if not may_be_prose:
@@ -94,7 +114,9 @@ def _read_label_files(root: Path, candidates: list[str], data: DataParams, catal
         for table, split in zip(tables.values(), splits, strict=True):
             table["split"] = split
     elif len(tables) > 1 and searching:
-        raise InputError(f"{columns.listed(tables)} all name images: choose with --labels or data.labels")
+        raise InputError(
+            f"{columns.listed(tables)} all name images: choose with --labels or data.labels"
+        )
     joined = _join(columns.merge_one_hot(pd.concat(tables.values()).fillna("")), images, catalog)
     joined.attrs = next(iter(tables.values())).attrs
     return joined
@@ -103,7 +125,11 @@ def _read_label_files(root: Path, candidates: list[str], data: DataParams, catal
 def _worth_trying(candidates: list[str]) -> list[str]:
     near_top = [name for name in candidates if name.count("/") <= 2]
     if len(near_top) > MAX_TABLES_TRIED:
-        near_top = [name for name in near_top if suffix(name) not in (".txt", ".json") or "label" in fold(Path(name).name)]
+        near_top = [
+            name
+            for name in near_top
+            if suffix(name) not in (".txt", ".json") or "label" in fold(Path(name).name)
+        ]
     return near_top[:MAX_TABLES_TRIED]
 
 
@@ -119,7 +145,9 @@ def _join(table: pd.DataFrame, images: ImageIndex, catalog: Catalog) -> pd.DataF
     for name, rows in zip(table.index, found, strict=True):
         if len(rows) > 1:
             first, second = (images.paths[row] for row in rows[:2])
-            raise InputError(f"the label row {name!r} could mean {first} or {second}: give its folder too")
+            raise InputError(
+                f"the label row {name!r} could mean {first} or {second}: give its folder too"
+            )
         if not rows:
             catalog.rows_without_file.append(name)
     table = table[[bool(rows) for rows in found]].set_axis([rows[0] for rows in found if rows])
@@ -132,5 +160,7 @@ def _join(table: pd.DataFrame, images: ImageIndex, catalog: Catalog) -> pd.DataF
                 agreed = "test" if "test" in map(SPLIT_NAMES.get, values) else "validation"
             joined.loc[row, column] = agreed
             if len(values) > 1:
-                catalog.conflicts.append(f"{images.paths[row]}: {column} is {' and '.join(values.values())}")
+                catalog.conflicts.append(
+                    f"{images.paths[row]}: {column} is {' and '.join(values.values())}"
+                )
     return joined.reindex(range(len(images.paths)), fill_value="")

@@ -12,10 +12,12 @@ from typing import Any
 import pandas as pd
 
 from ststorm.data.files import IMAGE_SUFFIXES, TABLE_SUFFIXES, fold, suffix, tidy
-from ststorm.data.matching import ImageIndex
+from ststorm.data.labels.matching import ImageIndex
 from ststorm.errors import InputError
 
-FILE_HEADING = re.compile(r"(image|img|file|photo|picture|frame|isic)?[-_ ]?(file)?[-_ ]?(name|path|id|file|)s?")
+FILE_HEADING = re.compile(
+    r"(image|img|file|photo|picture|frame|isic)?[-_ ]?(file)?[-_ ]?(name|path|id|file|)s?"
+)
 WEATHER_BOOKKEEPING = ("image_name", "id")
 
 
@@ -36,7 +38,9 @@ def read_table(path: Path, images: ImageIndex) -> pd.DataFrame:
             return _from_workbook(path, images)
         text = path.read_text(encoding="utf-8-sig")
         if kind in (".jsonl", ".ndjson"):
-            return _from_records([json.loads(line) for line in text.split("\n") if line.strip()], path)
+            return _from_records(
+                [json.loads(line) for line in text.split("\n") if line.strip()], path
+            )
         if kind == ".json":
             return _from_json(json.loads(text), path)
         return _from_grid(_split_cells(text, images, path), images, path)
@@ -54,7 +58,12 @@ def classes_file(labels: Path) -> Path | None:
 
 
 def _cell(value: Any) -> str:
-    if value is None or value is pd.NA or value is pd.NaT or (isinstance(value, float) and value != value):
+    if (
+        value is None
+        or value is pd.NA
+        or value is pd.NaT
+        or (isinstance(value, float) and value != value)
+    ):
         return ""
     # A column of whole numbers with gaps is saved as 1.0, 2.0.
     return re.sub(r"^(-?\d+)\.0$", r"\1", tidy(str(value)))
@@ -105,9 +114,15 @@ def _from_grid(grid: list[list[str]], images: ImageIndex, path: Path) -> pd.Data
     found = _first_image_cell(grid, images)
     if not found:
         start = next((", ".join(row) for row in grid if any(row)), "")[:200]
-        raise NotALabelTable(f"no column of {path.name} names any of the images; it begins: {start}")
+        raise NotALabelTable(
+            f"no column of {path.name} names any of the images; it begins: {start}"
+        )
     first, column = found
-    above = [line for line in range(first) if sum(map(bool, grid[line])) > 1 and any(grid[line][column:column + 1])]
+    above = [
+        line
+        for line in range(first)
+        if sum(map(bool, grid[line])) > 1 and any(grid[line][column : column + 1])
+    ]
     headings = [line for line in above if FILE_HEADING.fullmatch(fold(grid[line][column]))] or [
         line for line in above if not re.search(r"\d\d|[./\\]", grid[line][column])
     ]
@@ -119,29 +134,45 @@ def _from_grid(grid: list[list[str]], images: ImageIndex, path: Path) -> pd.Data
         raise InputError(f"{path.name} needs a header row that names its columns")
     for number, row in enumerate(grid[start_line:], start_line + 1):
         if any(row[len(header) :]):
-            raise InputError(f"{path.name}, row {number}: {len(row)} cells under {len(header)} headings")
+            raise InputError(
+                f"{path.name}, row {number}: {len(row)} cells under {len(header)} headings"
+            )
     repeated = [name for name, count in Counter(map(fold, header)).items() if name and count > 1]
     if repeated:
         raise InputError(f"{path.name} has two columns called {repeated[0]!r}")
-    rows = [(row + [""] * len(header))[: len(header)] for row in grid[start_line:] if any(row) and row != header]
+    rows = [
+        (row + [""] * len(header))[: len(header)]
+        for row in grid[start_line:]
+        if any(row) and row != header
+    ]
     return pd.DataFrame(rows, columns=header, dtype=str).drop(columns="", errors="ignore")
 
 
 def _from_records(records: Any, path: Path) -> pd.DataFrame:
-    if not (isinstance(records, list) and records and all(isinstance(row, dict) for row in records)):
+    if not (
+        isinstance(records, list) and records and all(isinstance(row, dict) for row in records)
+    ):
         raise NotALabelTable(f"{path.name} is not a list of records, one per image")
     return _as_text(pd.DataFrame(records, dtype=object))
 
 
 def _from_json(document: Any, path: Path) -> pd.DataFrame:
-    if isinstance(document, dict) and all(isinstance(value, str | int) for value in document.values()):
-        return _from_records([{"path": key, "label": value} for key, value in document.items()], path)
+    if isinstance(document, dict) and all(
+        isinstance(value, str | int) for value in document.values()
+    ):
+        return _from_records(
+            [{"path": key, "label": value} for key, value in document.items()], path
+        )
     if isinstance(document, dict) and all(isinstance(value, dict) for value in document.values()):
         return _from_weather_clips(document, path)
-    if isinstance(document, list) and all(isinstance(row, dict) and "name" in row for row in document):
+    if isinstance(document, list) and all(
+        isinstance(row, dict) and "name" in row for row in document
+    ):
         attributes = [row.get("attributes") or {} for row in document]
         if any(attributes):  # BDD100K, where "undefined" means not labelled
-            records = [{"name": row["name"], **own} for row, own in zip(document, attributes, strict=True)]
+            records = [
+                {"name": row["name"], **own} for row, own in zip(document, attributes, strict=True)
+            ]
             table = _from_records(records, path).replace("undefined", "")
             table.attrs["tasks"] = list(table.columns[1:])
             return table
@@ -151,7 +182,9 @@ def _from_json(document: Any, path: Path) -> pd.DataFrame:
 def _from_weather_clips(clips: dict[str, dict[str, Any]], path: Path) -> pd.DataFrame:
     """Weather-MultiTask: {clip: {file name: record}}."""
     table = _from_records([record for clip in clips.values() for record in clip.values()], path)
-    table = table.drop(columns=[name for name in WEATHER_BOOKKEEPING if name in table and "image_path" in table])
+    table = table.drop(
+        columns=[name for name in WEATHER_BOOKKEEPING if name in table and "image_path" in table]
+    )
     table["folder"] = [name for name, clip in clips.items() for _ in clip]
     tasks = [name for name in table if name not in ("image_path", "folder")]
     if listing := classes_file(path):
@@ -160,7 +193,9 @@ def _from_weather_clips(clips: dict[str, dict[str, Any]], path: Path) -> pd.Data
         for task in tasks:
             spelling = {"": ""} | {fold(str(name)): _cell(name) for name in classes[task]}
             if unknown := set(table[task].map(fold)) - set(spelling):
-                raise InputError(f"{path.name}: {task} is {min(unknown)!r}, which {listing.name} lacks")
+                raise InputError(
+                    f"{path.name}: {task} is {min(unknown)!r}, which {listing.name} lacks"
+                )
             table[task] = table[task].map(fold).map(spelling)
     table.attrs.update(tasks=tasks, group="folder")
     return table

@@ -1,0 +1,28 @@
+"""Audit a folder that is in no project: what `ingest` and `partition` would find."""
+
+import tempfile
+from dataclasses import asdict
+from pathlib import Path
+
+from ststorm.audit.findings import Findings, data_findings, split_findings
+from ststorm.audit.suites import Check, check_data, check_splits
+from ststorm.config import Params
+from ststorm.data.ingest import ingest
+from ststorm.data.splits import assign_splits, check_size
+from ststorm.errors import InputError
+
+
+def audit_folder(root: Path, params: Params) -> tuple[Findings, list[Check]]:
+    with tempfile.TemporaryDirectory() as cache:
+        data = ingest(root, params.data, Path(cache))
+    findings = data_findings(data)
+    checks = check_data(data.manifest, findings, params.data.max_unreadable)
+    if findings["images"]:
+        splits = assign_splits(data.manifest, data.labels, params.partition, earlier={})
+        findings |= split_findings(data.manifest, data.labels, splits)
+        checks += check_splits(data.manifest, splits)
+        try:
+            check_size(splits, data.labels)
+        except InputError as error:
+            findings["notes"].append(f"The pipeline would stop: {error}")
+    return findings | {"checks": list(map(asdict, checks))}, checks

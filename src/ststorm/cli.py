@@ -1,0 +1,125 @@
+"""The `ststorm` command. Each subcommand imports what it needs, so that `--help` is quick."""
+
+import json
+import shlex
+import time
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from ststorm.errors import exit_on_input_error
+
+app = typer.Typer(
+    help="Self-supervised vision that separates style from content.",
+    add_completion=False,
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+)
+Labels = Annotated[
+    list[Path] | None, typer.Option("--labels", help="A label table; repeat for one per split.")
+]
+Settings = Annotated[
+    list[str] | None,
+    typer.Option("-S", "--set-param", metavar="KEY=VALUE", help="Override a param."),
+]
+
+
+def _overrides(settings: list[str] | None, labels: list[Path] | None, data: Path) -> dict[str, Any]:
+    from ststorm.params import parse_overrides
+
+    # A name that is not found from here is looked for in the data folder.
+    found = [
+        path if path.exists() or not (data / path).exists() else data / path
+        for path in labels or []
+    ]
+    return parse_overrides(settings or []) | (
+        {"data.labels": [str(path.resolve()) for path in found]} if found else {}
+    )
+
+
+@app.command()
+def init(
+    directory: Annotated[Path, typer.Argument(help="The project to make.")],
+    data: Annotated[Path, typer.Option(help="Your images. They are copied, never changed.")],
+    labels: Labels = None,
+    preset: Annotated[
+        str | None,
+        typer.Option(
+            help="cpu, gpu, paper-ststorm or paper-hygdl; the default follows the hardware."
+        ),
+    ] = None,
+    scratch: Annotated[
+        bool, typer.Option("--scratch", help="Start from random weights, with no download.")
+    ] = False,
+    settings: Settings = None,
+) -> None:
+    """Make a git and DVC project for your images."""
+    from ststorm.project.init import init_project
+
+    if preset is None:
+        import torch
+
+        preset = "gpu" if torch.cuda.is_available() else "cpu"
+    catalog = init_project(directory, data, preset, scratch, _overrides(settings, labels, data))
+    print(
+        f"Made {directory} with the {preset} preset and {len(catalog.paths)} image files. In params.yaml:"
+    )
+    for key, value in {
+        "labels": catalog.label_files,
+        "tasks": catalog.tasks,
+        "group": catalog.group,
+        "domain": catalog.domain,
+    }.items():
+        print(f"  data.{key}: {(', '.join(value) if isinstance(value, list) else value) or 'none'}")
+    for note in catalog.notes:
+        print(note)
+    if not catalog.tasks:
+        print("No labels were found: the pipeline will pretrain and embed only.")
+    print(
+        f"Next:\n  cd {shlex.quote(str(directory))}\n  dvc repro\n  git add -A && git commit -m 'First run'"
+    )
+    print("  dvc exp run -S loss.jepa=0 && dvc metrics diff")
+
+
+@app.command()
+def audit(
+    path: Annotated[Path, typer.Argument(help="A folder of images.")],
+    labels: Labels = None,
+    as_json: Annotated[bool, typer.Option("--json", help="Print every finding as JSON.")] = False,
+    settings: Settings = None,
+) -> None:
+    """Check images and labels for unreadable files, duplicates and leaks."""
+    from ststorm.params import override, preset, validate
+
+    params = validate(override(preset("cpu"), _overrides(settings, labels, path)))
+
+    from ststorm.audit.findings import summary
+    from ststorm.audit.folder import audit_folder
+    from ststorm.audit.suites import require
+
+    findings, checks = audit_folder(path, params)
+    print(json.dumps(findings, indent=2) if as_json else summary(findings))
+    require(checks)
+
+
+@app.command()
+def folds(
+    variants: Annotated[
+        list[str] | None,
+        typer.Argument(help="Overrides to compare, such as 'method=mae mae.restyle=bss'."),
+    ] = None,
+    name: Annotated[
+        str | None, typer.Option(help="What the experiments' names begin with.")
+    ] = None,
+) -> None:
+    """In a project: hold out each domain in turn, and print the accuracies."""
+    from ststorm.project.folds import run_folds
+
+    table = run_folds(Path.cwd(), variants or [""], name or time.strftime("folds-%m%d-%H%M%S"))
+    print(table.to_string(float_format="%.1f"))
+
+
+def main() -> None:
+    with exit_on_input_error():
+        app()

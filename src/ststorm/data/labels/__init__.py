@@ -1,0 +1,1 @@
+"""What folder names and label tables say about each image."""

@@ -1,0 +1,61 @@
+"""What training shows after each epoch. It reads a copy of the encoder and changes nothing."""
+
+import time
+from collections.abc import Callable
+
+import numpy as np
+
+from ststorm.data.batches import Shelf
+from ststorm.evaluation.features import effective_rank, extract
+from ststorm.evaluation.metrics import scores
+from ststorm.evaluation.probes import knn_predict
+from ststorm.methods.base import Encoder
+from ststorm.progress import say, time_left
+from ststorm.training.hardware import Hardware
+from ststorm.training.loop import Record
+
+CHECKS = 5  # per run, which keeps the cost to a few per cent
+MAX_KNOWN, MAX_ASKED = 800, 400
+
+
+class Monitor:
+    """Adds each branch's effective rank and, given labels, its validation kNN macro-F1."""
+
+    def __init__(
+        self,
+        snapshot: Callable[[], Encoder],
+        store: np.ndarray,
+        split: np.ndarray,
+        names: np.ndarray,
+        size: int,
+        epochs: int,
+        hardware: Hardware,
+    ) -> None:
+        self.snapshot, self.size, self.epochs, self.hardware = snapshot, size, epochs, hardware
+        usable = names != "" if (names != "").any() else np.ones(len(names), bool)
+        rng = np.random.default_rng(0)
+        known = rng.permutation(np.flatnonzero((split == "train") & usable))[:MAX_KNOWN]
+        asked = rng.permutation(np.flatnonzero((split == "validation") & (names != "")))[:MAX_ASKED]
+        self.shelves = [Shelf(store, known), Shelf(store, asked)]
+        self.known_names, self.asked_names = names[known], names[asked]
+        self.started = time.monotonic()
+
+    def __call__(self, record: Record) -> None:
+        epoch = int(record["epoch"])
+        if is_due(epoch, self.epochs, CHECKS):
+            features = extract(self.snapshot(), self.shelves, self.size, self.hardware)
+            for branch in sorted(features.keys() & {"style", "content"}):
+                known, asked = features[branch].split([len(shelf) for shelf in self.shelves])
+                record[f"{branch}_rank"] = effective_rank(known)
+                if len(asked):
+                    guesses = knn_predict(known, self.known_names, asked)
+                    record[f"{branch}_knn"] = scores(self.asked_names, guesses)["macro_f1"]
+        values = "  ".join(f"{name} {value:.3g}" for name, value in list(record.items())[2:])
+        say(
+            f"epoch {epoch}/{self.epochs}, {time_left(time.monotonic() - self.started, epoch / self.epochs)}: {values}"
+        )
+
+
+def is_due(epoch: int, epochs: int, times: int) -> bool:
+    """True for `times` evenly spaced epochs, the last among them."""
+    return epoch * times // epochs > (epoch - 1) * times // epochs

@@ -1,0 +1,60 @@
+"""Where the stages keep things. dvc.yaml lists the same paths."""
+
+import json
+import os
+from pathlib import Path
+from typing import Any
+
+DATA = Path("data")
+METRICS = Path("metrics")
+OUTPUTS = Path("outputs")
+INGEST = OUTPUTS / "ingest"
+IMAGES = INGEST / "images.npy"
+MANIFEST = INGEST / "manifest.parquet"
+LABELS = INGEST / "labels.parquet"
+PARTITION = OUTPUTS / "partition"
+SPLITS = PARTITION / "splits.parquet"
+FRACTIONS = PARTITION / "fractions.parquet"
+STYLIZE = OUTPUTS / "stylize"
+TARGETS = OUTPUTS / "targets"
+STYLIZED_TEST = TARGETS / "stylized.npy"
+PRETRAIN = OUTPUTS / "pretrain"
+ENCODERS = {
+    "": PRETRAIN / "encoders/trained.safetensors",
+    "untrained_": PRETRAIN / "encoders/untrained.safetensors",
+}
+SNAPSHOTS = PRETRAIN / "snapshots"
+EMBED = OUTPUTS / "embed"
+BASELINES = OUTPUTS / "baselines.safetensors"
+PROBE = OUTPUTS / "probe"
+FINETUNE = OUTPUTS / "finetune"
+TRANSFER = OUTPUTS / "transfer"
+
+
+def workspace() -> Path:
+    """The project's own folder, even from an experiment's temporary copy."""
+    return Path(os.environ.get("DVC_ROOT", ".")).resolve()
+
+
+def decode_cache() -> Path:
+    """Outside the outputs, which DVC deletes before each run."""
+    return workspace() / ".state" / "decoded"
+
+
+def fresh(path: Path) -> Path:
+    """`path`, with its folder made."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    return path
+
+
+def read_json(path: Path) -> Any:
+    return json.loads(path.read_bytes())
+
+
+def write_json(path: Path, value: Any) -> None:
+    fresh(path).write_text(json.dumps(value, indent=2, ensure_ascii=False) + "\n", encoding="utf-8")
+
+
+def write_records(path: Path, table: Any) -> None:
+    """A pandas table as JSON, where a class name cannot turn into a number or a formula."""
+    write_json(path, json.loads(table.to_json(orient="records", double_precision=6)))

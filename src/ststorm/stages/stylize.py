@@ -1,0 +1,46 @@
+"""Cache the style bank, stylized views of the training images, and a stylized test set."""
+
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from ststorm.config import Params
+from ststorm.data.batches import Shelf
+from ststorm.data.outside import read_styles
+from ststorm.data.store import open_store, write_store
+from ststorm.stages import files
+from ststorm.stylizers.bank import choose_references, foreign_references
+from ststorm.training.hardware import Hardware
+from ststorm.training.stylization import make_bank, restyle
+
+
+def run(params: Params) -> None:
+    stylize, seed = params.stylize, params.partition.seed  # every `seed` gets the same test set
+    store, splits = open_store(files.IMAGES), pd.read_parquet(files.SPLITS)
+    train, test = (Shelf(store, np.flatnonzero(splits.split == name)) for name in ("train", "test"))
+    domains, rng = splits.pseudo_domain.to_numpy()[train.rows], np.random.default_rng(seed)
+    if Path(stylize.styles) == files.IMAGES:
+        chosen = choose_references(domains, stylize.bank_size, rng)
+        references, bank_domains = store[train.rows[chosen]], domains[chosen]
+    else:
+        held_out = np.flatnonzero(splits.split != "train")
+        references = read_styles(
+            Path(stylize.styles), stylize.bank_size, files.IMAGES, held_out, files.decode_cache()
+        )
+        bank_domains = np.full(len(references), -1)
+
+    hardware = Hardware(params.train.device, params.train.precision)
+    bank = make_bank(stylize, train, Shelf(references), seed, hardware)
+    bank.save(files.fresh(files.STYLIZE / "bank.safetensors"))
+    np.save(files.STYLIZE / "bank.npy", references)
+    np.save(files.STYLIZE / "bank_domains.npy", bank_domains)
+
+    def cache(path: Path, images: Shelf, styles: np.ndarray) -> None:
+        blocks = restyle(bank, images, styles, stylize.strength, hardware)
+        write_store(files.fresh(path), (len(images), *store.shape[1:]), blocks)
+
+    cache(files.STYLIZED_TEST, test, rng.integers(len(references), size=len(test)))
+    styles = foreign_references(np.tile(domains, stylize.views), bank_domains, rng)
+    cache(files.STYLIZE / "views.npy", Shelf(store, np.tile(train.rows, stylize.views)), styles)
+    np.save(files.STYLIZE / "view_references.npy", styles)

@@ -1,0 +1,72 @@
+"""Ingest and split one transfer target, as the main data is."""
+
+import tempfile
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from safetensors.numpy import save_file
+
+from ststorm.audit.findings import data_findings, split_findings, summary
+from ststorm.audit.suites import check_data, require
+from ststorm.config import Params
+from ststorm.data.fractions import draw_fractions
+from ststorm.data.ingest import ingest
+from ststorm.data.outside import is_copy
+from ststorm.data.public_sets import lay_out
+from ststorm.data.splits import LEFT_OUT, assign_splits, check_size
+from ststorm.data.store import open_store, read_blocks
+from ststorm.errors import InputError
+from ststorm.progress import say
+from ststorm.stages import files
+
+AUTOMATIC = dict.fromkeys(("labels", "folders", "file_column", "tasks", "group", "domain"), "auto")
+PLAIN_DATA = AUTOMATIC | {"pattern": None, "date": None, "margins": [0.0] * 4}
+PLAIN_PARTITION: dict = {"targets": [], "sources": [], "validation_from": None, "test_from": None}
+
+
+def run(params: Params, name: str) -> None:
+    source, out = Path(params.transfer.targets[name]), files.TARGETS / name
+    # The main data's columns, margins and held-out domains say nothing about another set.
+    params.data = params.data.model_copy(update=PLAIN_DATA)
+    params.partition = partition = params.partition.model_copy(update=PLAIN_PARTITION)
+    with tempfile.TemporaryDirectory() as scratch:
+        root = lay_out(name, source, Path(scratch))
+        data = ingest(root, params.data, files.decode_cache())
+        findings = data_findings(data)
+        require(check_data(data.manifest, findings, params.data.max_unreadable))
+        if not findings["classes"]:
+            raise InputError(f"the transfer target {name} has no labels to score against")
+        data.write_store(files.fresh(out / "images.npy"))
+        baselines = (
+            _baselines(params, root, data.manifest, out / "images.npy")
+            if params.baselines.models
+            else {}
+        )
+
+    splits = assign_splits(data.manifest, data.labels, partition, earlier={})
+    pretrained_on = read_blocks(
+        files.IMAGES, np.flatnonzero(pd.read_parquet(files.SPLITS).split == "train")
+    )
+    seen = is_copy(data.cache.read(data.manifest.sha.tolist()), pretrained_on)
+    splits.loc[seen & (splits.split != "train"), "split"] = LEFT_OUT
+    say(summary(findings | split_findings(data.manifest, data.labels, splits)))
+    check_size(splits, data.labels)
+    data.labels.to_parquet(out / "labels.parquet")
+    splits.to_parquet(out / "splits.parquet")
+    draw_fractions(splits, data.labels, partition.label_draws, partition.seed).to_parquet(
+        out / "fractions.parquet"
+    )
+    save_file(baselines, out / "baselines.safetensors")
+
+
+def _baselines(
+    params: Params, root: Path, manifest: pd.DataFrame, store: Path
+) -> dict[str, np.ndarray]:
+    from ststorm.data.batches import Shelf  # PyTorch is imported only if it is needed
+    from ststorm.evaluation.baselines import baseline_features
+
+    features = baseline_features(
+        params, root, manifest, [Shelf(open_store(store))], files.decode_cache()
+    )
+    return {name: values.numpy() for name, values in features.items()}

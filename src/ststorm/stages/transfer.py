@@ -1,0 +1,73 @@
+"""Probe the frozen encoder on other data sets, on stylized test images and on held-out domains."""
+
+from pathlib import Path
+
+import pandas as pd
+from safetensors.torch import load_file
+
+from ststorm.config import Params
+from ststorm.data.batches import Shelf
+from ststorm.data.store import open_store
+from ststorm.evaluation.features import FeatureSets, extract, feature_sets
+from ststorm.evaluation.protocol import Benchmark, evaluate
+from ststorm.evaluation.tables import headlines, score_table
+from ststorm.stages import files
+from ststorm.training.hardware import Hardware
+from ststorm.training.weights import load_encoder
+
+
+def run(params: Params) -> None:
+    # Heads fitted by `probe` already scored the subsets that share its training labels.
+    scores = score_table(files.read_json(files.PROBE / "scores.json"))
+    shifted = [name for name in scores.subset.unique() if name not in ("validation", "test")]
+    metrics = {name: headlines(scores, name) for name in shifted}
+    for name in params.transfer.targets:
+        folder = files.TARGETS / name
+        sets = {
+            key: [values] for key, values in load_file(folder / "baselines.safetensors").items()
+        }
+        for prefix, encoder in files.ENCODERS.items():
+            sets |= _features(params, encoder, [folder / "images.npy"], prefix)
+        benchmark = Benchmark.read(
+            *(folder / f"{part}.parquet" for part in ("labels", "splits", "fractions"))
+        )
+        own, _ = evaluate(sets, benchmark, params.probe)
+        files.write_records(files.TRANSFER / "targets" / f"{name}.json", own)
+        metrics[name] = headlines(own, "test")
+    files.write_json(files.METRICS / "transfer.json", metrics)
+    files.write_records(files.TRANSFER / "shortcut.json", _shortcut_curve(params, scores))
+
+
+def _features(params: Params, encoder: Path, stores: list[Path], prefix: str = "") -> FeatureSets:
+    hardware = Hardware(params.train.device, params.train.precision)
+    shelves = [Shelf(open_store(store)) for store in stores]
+    return feature_sets(
+        extract(load_encoder(encoder), shelves, params.data.image_size, hardware),
+        params.probe,
+        prefix,
+    )
+
+
+def _shortcut_curve(params: Params, scores: pd.DataFrame) -> pd.DataFrame:
+    """HyGDL's diagnostic: content's accuracy on the last task, clean and stylized, through training."""
+    benchmark = Benchmark.read(files.LABELS, files.SPLITS, files.FRACTIONS)
+    if scores.empty:
+        return pd.DataFrame()
+    benchmark.labels = benchmark.labels.iloc[:, -1:]
+    full = scores[(scores.task == benchmark.labels.columns[0]) & (scores.percent == 100)]
+    points = {
+        0: full[full.features == "untrained_content"],
+        params.train.epochs: full[full.features == "content"],
+    }
+    for snapshot in files.SNAPSHOTS.glob("*.safetensors"):
+        content = _features(params, snapshot, [files.IMAGES, files.STYLIZED_TEST])["content"]
+        points[int(snapshot.stem)], _ = evaluate(
+            {"content": content}, benchmark, params.probe, [100]
+        )
+    accuracies = {epoch: points[epoch].set_index("subset").accuracy for epoch in sorted(points)}
+    return pd.DataFrame(
+        [
+            {"epoch": epoch, "clean": each["test"], "stylized": each["stylized"]}
+            for epoch, each in accuracies.items()
+        ]
+    )

@@ -1,0 +1,146 @@
+"""One MLflow run per pipeline run: `pretrain` opens it and streams its curves, `report` completes it."""
+
+import os
+import re
+import subprocess
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from filelock import FileLock
+from mlflow import MlflowClient
+from mlflow.entities import Metric, Param
+from mlflow.exceptions import MlflowException
+
+from ststorm.config import Params
+from ststorm.errors import InputError
+from ststorm.params import read_yaml
+from ststorm.progress import say
+
+COMPLETE = "ststorm.complete"
+os.environ.setdefault(
+    "MLFLOW_HTTP_REQUEST_MAX_RETRIES", "1"
+)  # the default stalls training for minutes
+
+
+def connect(workspace: Path) -> tuple[MlflowClient, str]:
+    """The client and the experiment's id. Without MLFLOW_TRACKING_URI, both live in `tracking/`."""
+    folder, uri = workspace / "tracking", os.environ.get("MLFLOW_TRACKING_URI")
+    name = os.environ.get("MLFLOW_EXPERIMENT_NAME", workspace.name)
+    folder.mkdir(exist_ok=True)
+    with FileLock(folder / "lock"):  # two first opens at once can break the SQLite file
+        client = MlflowClient(uri or f"sqlite:///{folder / 'mlflow.db'}")
+        if experiment := client.get_experiment_by_name(name):
+            return client, experiment.experiment_id
+        # A server has its own place for artifacts; a database would use the temporary folder.
+        is_server = uri and uri.startswith(("http", "databricks"))
+        return client, client.create_experiment(
+            name, None if is_server else (folder / "artifacts").as_uri()
+        )
+
+
+class LiveRun:
+    """The loop's callback. Training never fails because tracking did."""
+
+    def __init__(self, params: Params, workspace: Path) -> None:
+        self.run_id: str | None = None
+        with self._optional():
+            self.client, experiment = connect(workspace)
+            self.run_id = _start(self.client, experiment, params)
+
+    def __call__(self, record: dict[str, float]) -> None:
+        if self.run_id:
+            with self._optional():
+                self.client.log_batch(self.run_id, _curve_points([record]))
+
+    def end(self, status: str) -> None:
+        if self.run_id:
+            with self._optional():
+                self.client.set_terminated(self.run_id, status)
+
+    @contextmanager
+    def _optional(self) -> Iterator[None]:
+        try:
+            yield
+        except (MlflowException, OSError) as error:
+            say(f"MLflow failed, so the report stage will log this training instead: {error}")
+            self.run_id = None
+
+
+@contextmanager
+def live_run(params: Params, workspace: Path) -> Iterator[LiveRun]:
+    run, status = LiveRun(params, workspace), "FAILED"
+    try:
+        yield run
+        status = "FINISHED"
+    finally:
+        run.end(status)
+
+
+def finish_run(
+    params: Params,
+    workspace: Path,
+    run_id: str | None,
+    history: list[dict[str, float]],
+    metrics: dict[str, Any],
+    artifacts: list[Path],
+) -> None:
+    """A pipeline run that reused its encoder gets a run of its own, with the curves copied in."""
+    try:
+        client, experiment = connect(workspace)
+        opened = run_id and client.search_runs([experiment], f"attributes.run_id = '{run_id}'")
+        if not (run_id and opened) or COMPLETE in opened[0].data.tags:
+            run_id = _start(client, experiment, params)
+            client.log_batch(run_id, _curve_points(history))
+        settings = [
+            Param(key, str(value)) for key, value in _flatten(params.model_dump(mode="json"))
+        ]
+        finals = [Metric(key, value, _now(), 0) for key, value in _flatten(metrics) if value != {}]
+        client.log_batch(run_id, finals, settings)
+        for path in artifacts:
+            client.log_artifact(run_id, str(path))
+        for key, value in (_origin() | {COMPLETE: "true"}).items():
+            client.set_tag(run_id, key, value)
+        client.set_terminated(run_id)
+    except (MlflowException, OSError) as error:
+        raise InputError(
+            f"cannot log to MLflow; every result is kept, so fix this and rerun: {error}"
+        ) from error
+
+
+def _start(client: MlflowClient, experiment: str, params: Params) -> str:
+    name = os.environ.get("DVC_EXP_NAME", params.method)
+    return client.create_run(experiment, tags=_origin(), run_name=name).info.run_id
+
+
+def _origin() -> dict[str, str]:
+    commit = subprocess.run(
+        ["git", "rev-parse", "--verify", "-q", "HEAD"], capture_output=True, text=True
+    )
+    return {
+        "mlflow.source.git.commit": commit.stdout.strip(),
+        "data_hash": read_yaml(Path("data.dvc"))["outs"][0]["md5"],
+    }
+
+
+def _curve_points(history: list[dict[str, float]]) -> list[Metric]:
+    return [
+        Metric(f"train.{name}", value, _now(), int(record["epoch"]))
+        for record in history
+        for name, value in record.items()
+        if name != "epoch"
+    ]
+
+
+def _flatten(nested: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
+    for key, value in nested.items():
+        name = prefix + re.sub(r"[^\w -]", "_", key)[:60]  # MLflow refuses other characters
+        yield from (
+            _flatten(value, f"{name}.") if isinstance(value, dict) and value else [(name, value)]
+        )
+
+
+def _now() -> int:
+    return time.time_ns() // 1_000_000

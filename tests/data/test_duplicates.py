@@ -1,0 +1,66 @@
+import io
+
+import numpy as np
+from PIL import Image
+
+from ststorm.data.duplicates import find_duplicates
+from ststorm.data.outside import is_copy, read_styles
+from tests.helpers import picture, stack
+
+RNG = np.random.default_rng(0)
+
+
+def saved_again(seed, size, quality):
+    buffer = io.BytesIO()
+    picture(seed, (400, 300)).resize(size).save(buffer, "JPEG", quality=quality)
+    return Image.open(buffer).resize((80, 80))
+
+
+def pictures(frames):
+    return find_duplicates([np.clip(frames, 0, 255).astype(np.uint8)])
+
+
+def test_resized_and_re_encoded_copies_are_found():
+    copies = [saved_again(3, (160, 120), 70), saved_again(5, (400, 300), 30), picture(7, (80, 80))]
+    assert find_duplicates([stack(range(20), 80), np.stack(copies)]).tolist() == [
+        *range(20),
+        3,
+        5,
+        7,
+    ]
+
+
+def test_plain_fog_is_not_a_duplicate():
+    sky = np.linspace(190, 170, 80)[:, None, None]
+    assert pictures(sky + RNG.normal(0, 3, (50, 80, 80, 3))).tolist() == list(range(50))
+
+
+def test_one_camera_in_different_weather_is_not_a_duplicate():
+    scene = stack([0], 80)[0].astype(float)
+    passing_car = scene.copy()
+    passing_car[50:60, 30:44] = 255
+    frames = [
+        scene,
+        0.8 * scene + 40,
+        0.6 * scene + 80,
+        0.85 * scene,
+        scene * [1, 1, 0.85],
+        passing_car,
+    ]
+    assert pictures(np.stack(frames)).tolist() == list(range(6))
+
+
+def test_a_slow_dusk_does_not_chain_into_one_picture():
+    dusk = stack([0], 80) * np.linspace(1, 0.3, 300)[:, None, None, None]
+    assert np.bincount(pictures(dusk)).max() < 45
+
+
+def test_held_out_images_cannot_return_as_styles(tmp_path):
+    np.save(tmp_path / "store.npy", stack(range(4), 80))
+    (tmp_path / "styles").mkdir()
+    for seed in (0, 3, 9):
+        saved_again(seed, (200, 150), 90).save(tmp_path / f"styles/{seed}.png")
+    styles = read_styles(
+        tmp_path / "styles", 8, tmp_path / "store.npy", np.array([2, 3]), tmp_path / "cache"
+    )
+    assert is_copy([stack([0, 3, 9], 80)], [styles]).tolist() == [True, False, True]

@@ -1,0 +1,128 @@
+import numpy as np
+import pandas as pd
+import pytest
+import torch
+from sklearn.linear_model import LogisticRegression
+from sklearn.metrics import accuracy_score, f1_score
+
+from ststorm.data.fractions import draw_fractions, labelled_rows
+from ststorm.evaluation.disentanglement import restyle_shift
+from ststorm.evaluation.features import effective_rank
+from ststorm.evaluation.logistic import fit_logistic
+from ststorm.evaluation.metrics import macro_f1_interval, ranked_scores, scores
+from ststorm.evaluation.protocol import Benchmark, evaluate
+from tests.helpers import make_params
+
+
+def blobs(count=400, dim=12, classes=3, gap=4.0):
+    rng = np.random.default_rng(0)
+    codes = np.arange(count) % classes
+    return torch.tensor(
+        rng.normal(size=(count, dim)) + gap * np.eye(classes, dim)[codes], dtype=torch.float32
+    ), codes
+
+
+def benchmark(names):
+    count = len(names)
+    split = np.array(["train"] * 7 + ["validation"] + ["test"] * 2)[np.arange(count) % 10]
+    splits = pd.DataFrame(
+        {"sha": np.arange(count).astype(str), "split": split, "unit": np.arange(count).astype(str)}
+    )
+    labels = pd.DataFrame({"task": names})
+    return Benchmark(labels, splits, draw_fractions(splits, labels, 2, 0))
+
+
+@pytest.mark.parametrize(("count", "dim"), [(200, 12), (30, 80)])
+def test_logistic_regression_matches_scikit_learn(count, dim):
+    features, codes = blobs(count, dim, gap=1)
+    features -= features.mean(dim=0)
+    weights, strengths = (
+        torch.rand(2, count, generator=torch.Generator().manual_seed(0)),
+        torch.tensor([0.01, 0.3]),
+    )
+    slopes, intercepts = fit_logistic(features, torch.from_numpy(codes), 3, weights, strengths)
+    for problem in range(2):
+        theirs = LogisticRegression(C=float(strengths[problem]), tol=1e-8).fit(
+            features, codes, weights[problem]
+        )
+        ours = (features @ slopes[problem].T + intercepts[problem]).softmax(dim=1)
+        assert np.allclose(ours, theirs.predict_proba(features), atol=5e-3)
+
+
+def test_scores_match_scikit_learn():
+    rng = np.random.default_rng(0)
+    truth, guesses = rng.choice(list("bbcd"), 90), rng.choice(list("abc"), 90)
+    assert scores(truth, guesses) == pytest.approx(
+        {
+            "macro_f1": f1_score(truth, guesses, labels=list("bcd"), average="macro"),
+            "weighted_f1": f1_score(truth, guesses, average="weighted"),
+            "accuracy": accuracy_score(truth, guesses),
+        }
+    )
+
+
+def test_top_5_is_given_for_many_classes():
+    truth, ranked = np.array(list("az")), np.array([list("bcdea")] * 2)
+    assert ranked_scores(truth, ranked, classes=26)["top_5"] == 0.5
+    assert "top_5" not in ranked_scores(truth, ranked, classes=6)
+
+
+def test_repeating_a_groups_images_does_not_narrow_the_interval():
+    truth, guesses = np.random.default_rng(0).choice(list("ab"), (2, 60))
+    once = macro_f1_interval(truth, [guesses], np.arange(60))
+    assert once[0] < scores(truth, guesses)["macro_f1"] < once[1]
+    assert macro_f1_interval(
+        truth.repeat(9), [guesses.repeat(9)], np.arange(60).repeat(9)
+    ) == pytest.approx(once)
+
+
+@pytest.mark.parametrize("head", ["linear", "mlp"])
+def test_heads_learn_from_signal_and_not_from_noise(head):
+    signal, codes = blobs()
+    noise = torch.randn(400, 12, generator=torch.Generator().manual_seed(0))
+    sets = {"signal": [signal], "noise": [noise], "fused": [noise, signal]}
+    table, _ = evaluate(
+        sets, benchmark(codes.astype(str)), make_params({"probe.head": head}).probe, [100]
+    )
+    test = table[table.subset == "test"].set_index("features")
+    assert min(test.macro_f1.signal, test.macro_f1.fused, test.knn_macro_f1.signal) > 0.9
+    assert max(test.macro_f1.noise, test.knn_macro_f1.noise) < 0.5
+
+
+def test_a_head_depends_on_nothing_outside_its_fraction():
+    features, codes = blobs(1200, gap=1)
+    data, probe = benchmark(codes.astype(str)), make_params().probe
+    _, before = evaluate({"f": [features]}, data, probe, [10])
+    outside = np.setdiff1d(np.arange(1200), labelled_rows(data.fractions, "task", 10)[0])
+    data.labels.loc[outside, "task"] = np.roll(codes[outside], 1).astype(str)
+    features[outside] *= 5
+    _, after = evaluate({"f": [features]}, data, probe, [10])
+    assert torch.equal(before["task", "f"](features), after["task", "f"](features))
+
+
+def test_classes_are_matched_by_name_across_splits():
+    features, codes = blobs(800, classes=4, gap=9)
+    data = benchmark(np.array(list("abcd"))[codes])
+    is_train = data.splits.split == "train"
+    data.labels.loc[(data.labels.task == "d") & is_train, "task"] = ""
+    data.labels.loc[(data.labels.task == "a") & ~is_train, "task"] = ""
+    data.fractions = draw_fractions(data.splits, data.labels, 1, 0)
+    table, _ = evaluate({"f": [features]}, data, make_params().probe, [100])
+    truth = data.labels.task[(data.splits.split == "test") & (data.labels.task != "")]
+    assert table.set_index("subset").accuracy.test == pytest.approx((truth != "d").mean())
+
+
+def test_effective_rank_sees_collapse():
+    features, _ = blobs(gap=0)
+    assert effective_rank(features) > 11.5
+    assert effective_rank(features[:, :1].expand(-1, 12)) == pytest.approx(1, abs=0.01)
+
+
+def test_restyle_shift_runs_from_unmoved_to_unrelated():
+    features, codes = blobs(2000, gap=0)
+    splits = benchmark(codes.astype(str)).splits
+    test = features[np.flatnonzero(splits.split == "test")]
+    assert restyle_shift(torch.cat([features, test]), splits) == 0
+    assert restyle_shift(torch.cat([features, test.roll(1, 0)]), splits) == pytest.approx(
+        1, abs=0.05
+    )

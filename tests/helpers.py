@@ -1,0 +1,92 @@
+"""Small params, pictures and training sets."""
+
+from pathlib import Path
+
+import numpy as np
+import torch
+from PIL import Image
+
+from ststorm.data.augment import as_float
+from ststorm.data.batches import Shelf, TrainingSet
+from ststorm.params import override, preset, validate
+from ststorm.stylizers.bank import StyleBank
+from ststorm.stylizers.fourier import FourierStylizer
+from ststorm.training.hardware import Hardware
+from ststorm.training.pretraining import prepare
+
+ROOT = Path(__file__).parents[1]
+TINY = {
+    "data.image_size": 32,
+    "train.epochs": 1,
+    "train.batch_size": 16,
+    "partition.label_draws": 2,
+    "ststorm.backbone": "test_resnet",
+    "ststorm.style_widths": [8, 8, 16, 16, 16],
+    "ststorm.token_dim": 16,
+    "ststorm.unet_widths": [8, 8, 8, 8, 8],
+    "ststorm.critic_widths": [8, 8],
+    "ststorm.style_crop": 1.0,
+    "ststorm.content_crop": 1.0,
+    "ststorm.generated": 0.25,
+    "ststorm.queue": 32,
+    "moco.backbone": "test_resnet",
+    **{f"{name}.vit.depth": 1 for name in ("hygdl", "ijepa", "mae")},
+}
+
+
+def make_params(settings=None):
+    return validate(override(preset("cpu"), TINY | (settings or {})))
+
+
+def picture(seed, size=(64, 48)):
+    coarse = np.random.default_rng(seed).integers(256, size=(8, 8, 3), dtype=np.uint8)
+    return Image.fromarray(coarse).resize(size, Image.Resampling.BICUBIC)
+
+
+def write_pictures(root, paths):
+    for seed, path in enumerate(paths):
+        (root / path).parent.mkdir(parents=True, exist_ok=True)
+        picture(seed).save(root / path, "PNG")
+    return root
+
+
+def stack(seeds, side=40):
+    return np.stack([picture(seed, (side, side)) for seed in seeds])
+
+
+def make_method(settings=None, count=32):
+    """A method with its plan and hardware, over `count` pictures."""
+    params, store, domains = make_params(settings), stack(range(count)), np.arange(count) % 2
+    data = TrainingSet(
+        Shelf(store), domains, Shelf(255 - store), Shelf(stack(range(100, 108))), np.arange(8) % 2
+    )
+    bank = StyleBank(
+        FourierStylizer(), FourierStylizer().describe(as_float(data.bank[np.arange(8)]))
+    )
+    hardware = Hardware("cpu", "fp32")
+    return *prepare(params, data, bank, hardware), hardware
+
+
+def first_batch(method, progress=0.5):
+    return method.load(np.arange(16), 0, np.random.default_rng(0)) | {
+        "progress": torch.tensor(progress)
+    }
+
+
+def losses_of(method, batch=None):
+    torch.manual_seed(0)
+    return method(batch or first_batch(method))
+
+
+def reached(method, loss, parts):
+    """The names of the `parts` (submodules) that get a gradient from `loss`."""
+    method.zero_grad()
+    loss.backward(retain_graph=True)
+    return {
+        part
+        for part in parts
+        if any(
+            weight.grad is not None and weight.grad.any()
+            for weight in method.get_submodule(part).parameters()
+        )
+    }

@@ -1,0 +1,65 @@
+import pytest
+import torch
+
+from tests.helpers import first_batch, losses_of, make_method, reached
+
+PARTS = {"encoder", "teacher", "style_projector", "decoder"}
+DECODING = {"style_projector", "decoder"}
+
+
+def hygdl(settings=None):
+    return make_method({"method": "hygdl"} | (settings or {}))[0]
+
+
+@pytest.mark.parametrize("cross_gradient", [True, False])
+def test_each_term_trains_what_it_should(cross_gradient):
+    method = hygdl({"hygdl.cross_gradient": cross_gradient})
+    assert {name: reached(method, loss, PARTS) for name, loss in losses_of(method).items()} == {
+        "distill": {"encoder"},
+        "self_reconstruction": DECODING | {"encoder"},
+        "cross_reconstruction": DECODING | ({"encoder"} if cross_gradient else set()),
+    }
+
+
+@pytest.mark.parametrize("term", ["distill", "self_reconstruction", "cross_reconstruction"])
+def test_zero_removes_a_term(term):
+    assert losses_of(hygdl()).keys() - losses_of(hygdl({f"loss.{term}": 0})).keys() == {term}
+
+
+@pytest.mark.parametrize("views", ["online", "cached"])
+def test_the_curriculum(views):
+    method = hygdl({"hygdl.curriculum": [0.1, 0.3], "hygdl.views": views})
+    active, changes = [], []
+    for progress in (0.05, 0.2, 0.5):
+        batch = first_batch(method, progress)
+        active.append({name for name, loss in losses_of(method, batch).items() if loss > 0})
+        made = method._views(batch)
+        changes.append((made.stylized - made.original).abs().mean())
+    assert active == [
+        {"self_reconstruction"},
+        {"self_reconstruction", "distill"},
+        set(method.weights),
+    ]
+    assert changes[0] < 1e-5 < changes[1] < changes[2]
+
+
+@pytest.mark.parametrize(
+    ("key", "values", "term"),
+    [
+        ("alignment", ["mse", "infonce", "dino"], "distill"),
+        ("injection", ["adain", "film", "layernorm"], "self_reconstruction"),
+        ("augment_teacher", [True, False], "distill"),
+        ("predictor", [True, False], "distill"),
+    ],
+)
+def test_each_ablation_changes_its_term(key, values, term):
+    assert len({losses_of(hygdl({f"hygdl.{key}": value}))[term].item() for value in values}) == len(
+        values
+    )
+
+
+def test_an_images_features_do_not_depend_on_its_batch():
+    encoder, images = hygdl().encoder.eval(), torch.rand(3, 3, 32, 32)
+    together, alone = encoder(images), encoder(images[:1])
+    assert together.keys() == {"style", "content"}
+    assert all(torch.allclose(together[name][:1], alone[name], atol=1e-4) for name in alone)

@@ -1,0 +1,103 @@
+import pytest
+import torch
+from torch import nn
+from torch.nn import functional as F
+
+from ststorm.networks.backbone import mean_and_std
+from ststorm.networks.generator import Spade, enlarge
+from ststorm.networks.heads import GatedFusion
+from ststorm.networks.masks import block_mask, random_mask, take
+from ststorm.networks.pyramid import combine_tokens
+from ststorm.networks.ring import Ring
+from ststorm.networks.teacher import Teacher
+from ststorm.networks.vit import MaskedVit
+
+CPU = torch.device("cpu")
+
+
+def test_token_recipes():
+    tokens = torch.randn(2, 6, 4)
+    t1, t2, t3, t4, t5, overall = tokens.unbind(1)
+    expected = {
+        "global": overall,
+        "concat": torch.cat([overall, t5, t4, t3, t2, t1], dim=1),
+        "mean": (overall + t1 + t2 + t3 + t4 + t5) / 6,
+        "weighted": 2 * t1 - overall,
+    }
+    for recipe, features in expected.items():
+        assert torch.allclose(
+            combine_tokens(tokens, recipe, [2, 0, 0, 0, 0, -1]), features, atol=1e-6
+        )
+
+
+def test_pooling_gives_mean_and_deviation():
+    maps = torch.randn(2, 3, 5, 5) + 2
+    assert torch.allclose(
+        mean_and_std(maps),
+        torch.cat([maps.mean((2, 3)), maps.std((2, 3), correction=0)], 1),
+        atol=1e-4,
+    )
+
+
+def test_spade_follows_equations_11_to_14():
+    spade, hidden, style_map, token = (
+        Spade(4, 3, 5),
+        torch.randn(2, 4, 8, 8),
+        torch.randn(2, 3, 2, 2),
+        torch.randn(2, 5),
+    )
+    gamma_m, beta_m = F.interpolate(spade.from_map(style_map), 8, mode="bilinear").chunk(2, dim=1)
+    gamma_t, beta_t = spade.from_token(token)[..., None, None].chunk(2, dim=1)
+    expected = (1 + gamma_m + gamma_t) * F.instance_norm(hidden) + beta_m + beta_t
+    assert torch.allclose(spade(hidden, style_map, token), expected, atol=1e-5)
+
+
+def test_enlarging_is_bilinear_at_any_shape():
+    small = torch.randn(2, 3, 2, 3)
+    assert torch.allclose(
+        enlarge(small, torch.empty(2, 3, 6, 10)),
+        F.interpolate(small, (6, 10), mode="bilinear"),
+        atol=1e-5,
+    )
+
+
+@pytest.mark.parametrize(("bias", "heard"), [(50.0, [False, True]), (-50.0, [True, False])])
+def test_the_gate_chooses_between_style_and_content(bias, heard):
+    fusion, features = GatedFusion([3, 4]), torch.randn(2, 7, requires_grad=True)
+    nn.init.constant_(fusion.gate.bias, bias)
+    fusion(features)[:, 0].sum().backward()
+    assert [bool(part.abs().max() > 1e-6) for part in features.grad.split([3, 4], dim=1)] == heard
+
+
+@pytest.mark.parametrize("side", [3, 4, 8, 14])
+def test_context_never_overlaps_a_target_block(side):
+    context, targets = block_mask(50, side, CPU)
+    assert context.numel() > 0
+    assert not (context[:, :, None] == targets.flatten(1)[:, None]).any()
+    assert ((targets // side).amax(-1) - (targets // side).amin(-1)).max() <= 0.6 * side
+
+
+def test_hidden_patches_cannot_affect_the_encoder():
+    vit, images = MaskedVit("vit_tiny_patch16_224", 32, 8, 1, False), torch.rand(2, 3, 32, 32)
+    visible, hidden = random_mask(2, 16, 0.75, CPU)
+    scribbled = vit.paint(images, torch.randn(2, 12, 192), hidden)
+    assert torch.allclose(vit(images, visible)[1], vit(scribbled, visible)[1], atol=1e-5)
+    assert not torch.allclose(vit(images)[1], vit(scribbled)[1], atol=1e-2)
+    assert torch.allclose(
+        vit.paint(scribbled, take(vit.to_patches(images), hidden), hidden), images, atol=1e-6
+    )
+
+
+def test_the_teacher_is_a_moving_average():
+    student = nn.Linear(2, 2)
+    teacher, start = Teacher(student), student.weight.detach().clone()
+    nn.init.ones_(student.weight)
+    teacher.follow(student, 0.9)
+    assert torch.allclose(teacher.net.weight, 0.9 * start + 0.1)
+
+
+def test_a_ring_replaces_its_oldest_items():
+    ring = Ring(torch.zeros(4))
+    ring.push(torch.tensor([1.0, 2, 3]))
+    ring.push(torch.tensor([4.0, 5]))
+    assert ring.items.tolist() == [5, 2, 3, 4]

@@ -1,0 +1,69 @@
+import re
+
+import pytest
+
+from ststorm.config import Params
+from ststorm.errors import InputError
+from ststorm.params import (
+    override,
+    parse_overrides,
+    preset,
+    read_presets,
+    read_yaml,
+    validate,
+    write_yaml,
+)
+from tests.helpers import ROOT, make_params
+
+
+@pytest.mark.parametrize("pretrained", [False, True])
+@pytest.mark.parametrize("name", read_presets())
+def test_presets_are_valid_and_survive_being_written(name, pretrained, tmp_path):
+    write_yaml(preset(name, pretrained), tmp_path / "params.yaml")
+    assert validate(read_yaml(tmp_path / "params.yaml")) == validate(preset(name, pretrained))
+    assert "# 0 skips a term" in (tmp_path / "params.yaml").read_text()
+
+
+@pytest.mark.parametrize(
+    ("setting", "message"),
+    [
+        ("loss.jeap=0", "loss.jeap is not a param; allowed there: jepa, "),
+        ("sede=1", "sede is not a param; allowed there: method, seed"),
+        ("loss.jepa=-1", "loss.jepa = -1.*at least 0"),
+        ("loss.jepa=.nan", "loss.jepa = nan.*finite"),
+        ("method=simclr", "method = 'simclr'.*'ststorm', 'hygdl', 'moco', 'ijepa' or 'mae'"),
+        ("data.image_size=50", "data.image_size = 50.*at least 32, at most 1024, a multiple of 32"),
+        ("ststorm.optimizer.lr=0", "ststorm.optimizer.lr = 0.*above 0"),
+        ("partition.sources=[photo]", "partition: sources needs targets"),
+        ("seed.x=1", "seed is a value"),
+        ("train.epochs", "KEY=VALUE"),
+    ],
+)
+def test_a_bad_param_is_named_with_what_it_allows(setting, message):
+    with pytest.raises(InputError, match=message):
+        validate(override(preset("cpu"), parse_overrides([setting])))
+
+
+def test_values_are_read_as_people_type_them():
+    params = make_params(
+        parse_overrides(["mae.optimizer.lr=1e-4", "data.tasks=dx", "+transfer.targets.a=b"])
+    )
+    assert (params.mae.optimizer.lr, params.data.tasks, params.transfer.targets) == (
+        1e-4,
+        ["dx"],
+        {"a": "b"},
+    )
+
+
+def keys(model):
+    for name, field in model.model_fields.items():
+        yield from keys(field.annotation) if hasattr(field.annotation, "model_fields") else [name]
+
+
+def test_every_param_is_used_and_documented():
+    source = "".join(
+        path.read_text() for path in (ROOT / "src").rglob("*.py") if path.name != "config.py"
+    )
+    manual = (ROOT / "docs/params.md").read_text()
+    assert [key for key in keys(Params) if not re.search(rf'[."]{key}\b', source)] == []
+    assert [key for key in keys(Params) if not re.search(rf"[`.]{key}`", manual)] == []

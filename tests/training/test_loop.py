@@ -1,0 +1,90 @@
+import numpy as np
+import pytest
+import torch
+
+from ststorm.errors import InputError
+from ststorm.evaluation.monitor import Monitor
+from ststorm.methods import METHODS
+from ststorm.training.loop import fit
+from ststorm.training.optimizer import make_optimizer, set_learning_rate
+from ststorm.training.pretraining import frozen_copy, sample_pictures
+from ststorm.training.step import Step
+from ststorm.training.weights import load_encoder, plain_weights, save_encoder
+from tests.helpers import first_batch, make_method
+
+
+def same_weights(first, second):
+    return all(map(torch.equal, plain_weights(first).values(), plain_weights(second).values()))
+
+
+@pytest.mark.parametrize("name", METHODS)
+def test_a_set_smaller_than_the_batch_trains_and_its_encoder_reloads(name, tmp_path):
+    method, plan, hardware = make_method({"method": name, "train.epochs": 2}, count=5)
+    before = frozen_copy(method.encoder, method.data.images, 32, hardware, trained=False)
+    fit(method, plan, hardware)
+    after = frozen_copy(method.encoder, method.data.images, 32, hardware, trained=True)
+    save_encoder(after, tmp_path / "encoder.safetensors")
+    images = torch.rand(2, 3, 32, 32)
+    for branch, features in load_encoder(tmp_path / "encoder.safetensors")(images).items():
+        assert torch.allclose(features, after(images)[branch], atol=1e-4)
+        assert not torch.allclose(features, before(images)[branch], atol=1e-4)
+    assert len({row.shape for row in sample_pictures(method, plan, hardware).values()}) == 1
+
+
+def test_the_seed_alone_decides_the_weights_whatever_monitors_do():
+    def train(seed, monitored):
+        method, plan, hardware = make_method({"seed": seed, "train.epochs": 2})
+        images = method.data.images
+        split, names = np.array(["train", "validation"] * 16), np.array(list("aabb") * 8, object)
+        monitor = Monitor(
+            lambda: frozen_copy(method.encoder, images, 32, hardware, True),
+            images.store,
+            split,
+            names,
+            32,
+            2,
+            hardware,
+        )
+        return method, fit(
+            method, plan, hardware, [monitor, lambda _: torch.rand(5)] if monitored else []
+        )
+
+    (plain, _), (watched, history), (other, _) = train(0, False), train(0, True), train(1, False)
+    assert same_weights(plain, watched)
+    assert not same_weights(plain, other)
+    assert {"style_rank", "style_knn", "content_rank", "content_knn"} <= history[-1].keys()
+
+
+def test_a_weight_scales_its_gradient():
+    def gradient(weight):
+        method, _, hardware = make_method({"loss.content_jepa": weight})
+        torch.manual_seed(0)
+        Step(method, hardware)(first_batch(method))
+        return method.content.predictor.embed.weight.grad
+
+    assert torch.allclose(gradient(0.3), 3 * gradient(0.1), atol=1e-7)
+
+
+def test_the_twin_is_calibrated_but_keeps_published_statistics():
+    method, _, hardware = make_method()
+    method.encoder.content.net.bn1.running_mean.fill_(7)
+    twin = frozen_copy(method.encoder, method.data.images, 32, hardware, trained=False)
+    assert (twin.content.net.bn1.running_mean == 7).all()
+    assert twin.style.trunk.stages[0][0][1].running_mean.any()
+    assert not method.encoder.style.trunk.stages[0][0][1].running_mean.any()
+
+
+def test_the_learning_rate_rises_then_falls_and_the_critics_is_scaled():
+    method, plan, _ = make_method({"ststorm.optimizer.lr": 1, "ststorm.critic_lr": 0.5})
+    optimizer, rates = make_optimizer(method, plan.optimizer), []
+    for step in (0, 9, 55):
+        set_learning_rate(optimizer, step, 100, warmup=0.1)
+        rates.append(sorted({group["lr"] for group in optimizer.param_groups}))
+    assert np.allclose(rates, [[0.05, 0.1], [0.5, 1], [0.25, 0.5]])
+
+
+def test_a_non_finite_loss_is_named():
+    method, plan, hardware = make_method({"method": "mae"})
+    method.decoder.mask_token.data.fill_(torch.nan)
+    with pytest.raises(InputError, match="pixels stopped being finite in epoch 1"):
+        fit(method, plan, hardware)

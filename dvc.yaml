@@ -200,7 +200,6 @@ stages:
       - outputs/partition/fractions.parquet
       - outputs/partition/splits.parquet
       - outputs/pretrain/encoders
-      - outputs/pretrain/snapshots
       - outputs/probe/scores.json
       - outputs/targets
       - src/ststorm/stages/transfer.py

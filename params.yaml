@@ -34,7 +34,7 @@ stylize:
   styles: outputs/ingest/images.npy  # its training split; or name a folder of pictures
   bank_size: 512
   views: 2  # cached per training image
-  strength: 1.0
+  strength: 0.5  # of those views; the stylized test set always gets 1
   adain_depth: 2  # VGG blocks; the AdaIN paper uses 4
   adain_steps: 800
 
@@ -53,9 +53,10 @@ train:
   stylized: false  # pretrain on the cached stylized views instead of the images
 
 loss:  # 0 skips a term
-  jepa: 1.0  # ST-STORM: the whole of Style-JEPA, which is the next four
+  jepa: 1.0  # ST-STORM: the whole of Style-JEPA, which is the next five
   jepa_mse: 1.0
   jepa_contrast: 2.0
+  jepa_views: 2.0
   jepa_variance: 1.0
   jepa_covariance: 1.0
   adversarial: 0.1
@@ -73,7 +74,7 @@ loss:  # 0 skips a term
 
 ststorm:
   backbone: resnet10t  # the content branch
-  optimizer: {name: adamw, lr: 0.002, betas: [0.9, 0.99], weight_decay: 0.05, warmup: 0.05}
+  optimizer: {name: adamw, lr: 0.001, betas: [0.9, 0.99], weight_decay: 0.05, warmup: 0.05}
   style_backbone: null  # a timm name, or null for the pyramid of style_widths
   style_widths: [48, 96, 192, 256, 384]
   style_depth: 1  # convolutions per scale
@@ -97,7 +98,7 @@ ststorm:
   spectral: 0.5  # the strongest spectral perturbation
   replay: 0.25  # share of the images to restore that come from earlier steps
   replay_size: 64
-  queue: 1024
+  queue: 256
   temperature: 0.2
   patches: 64  # PatchNCE samples per layer
 

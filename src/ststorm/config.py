@@ -98,6 +98,7 @@ class LossParams(Section):
     jepa: Weight
     jepa_mse: Weight
     jepa_contrast: Weight
+    jepa_views: Weight
     jepa_variance: Weight
     jepa_covariance: Weight
     adversarial: Weight

@@ -42,6 +42,7 @@ paper-ststorm:
     train.batch_size: 8
     loss.jepa: 0.15
     loss.jepa_contrast: 0.0
+    loss.jepa_views: 0.0
     loss.jepa_variance: 0.05
     loss.jepa_covariance: 0.05
     loss.adversarial: 1.0

@@ -3,13 +3,12 @@
 `python -m ststorm.sample` writes it to `data/`, unless that would replace someone's data.
 """
 
-import colorsys
 import csv
 import tempfile
 from pathlib import Path
 
 import numpy as np
-from PIL import Image, ImageChops, ImageDraw, ImageFilter
+from PIL import Image, ImageChops, ImageDraw, ImageEnhance, ImageFilter
 
 from ststorm.errors import InputError, exit_on_input_error
 from ststorm.params import read_yaml
@@ -30,56 +29,52 @@ OBJECTS = {
 WEATHER = ("clear", "fog", "rain", "snow", "dust")
 
 
-def _colour(rng: np.random.Generator, low: float, high: float, saturation: float) -> Colour:
-    channels = colorsys.hsv_to_rgb(rng.random(), rng.uniform(0, saturation), rng.uniform(low, high))
-    return tuple(round(255 * channel) for channel in channels)
+def _shade(colour: Colour, rng: np.random.Generator, spread: float) -> Colour:
+    return tuple(
+        (np.array(colour) * rng.uniform(1 - spread, 1 + spread)).round().astype(int).tolist()
+    )
 
 
 def _scene(name: str, rng: np.random.Generator) -> Image.Image:
-    """Colours are random, so that neither label can be read from them."""
-    image = Image.new("RGB", (CANVAS, CANVAS), _colour(rng, 0.55, 0.9, 0.4))
+    """All objects are painted alike, so only their shapes tell them apart."""
+    image = Image.new("RGB", (CANVAS, CANVAS), _shade((150, 175, 205), rng, 0.2))
     draw = ImageDraw.Draw(image)
-    for level in (0.6, 0.75):
+    for level, colour in ((0.6, (120, 145, 125)), (0.75, (135, 150, 100))):
         ridge = [
             (x, round(CANVAS * (level + rng.uniform(-0.07, 0.07))))
             for x in range(0, CANVAS + 1, CANVAS // 4)
         ]
-        draw.polygon([*ridge, (CANVAS, CANVAS), (0, CANVAS)], _colour(rng, 0.45, 0.8, 0.5))
-    scale = CANVAS * rng.uniform(0.24, 0.36) * np.array([rng.choice([-1, 1]), 1])
-    centre = CANVAS * (0.5 + rng.uniform(-0.1, 0.1, 2))
+        draw.polygon([*ridge, (CANVAS, CANVAS), (0, CANVAS)], _shade(colour, rng, 0.2))
+    scale = CANVAS * rng.uniform(0.2, 0.36) * np.array([rng.choice([-1, 1]), 1])
+    centre = CANVAS * (0.5 + rng.uniform(-0.14, 0.14, 2))
     for polygon in OBJECTS[name]:
         points = np.reshape(polygon, (-1, 2)) * scale + centre
-        draw.polygon(points.round().ravel().tolist(), _colour(rng, 0.1, 0.5, 0.9))
+        draw.polygon(points.round().ravel().tolist(), _shade((95, 60, 50), rng, 0.4))
     return image
 
 
 def _weather(image: Image.Image, name: str, rng: np.random.Generator) -> Image.Image:
-    amount = rng.uniform(0.25, 1)
+    amount = rng.uniform(0.2, 1)
     draw = ImageDraw.Draw(image, "RGBA")
     if name == "rain":
         slant = rng.uniform(-6, 6)
         for x, y, length in rng.uniform(
             (0, -10, 0.5), (CANVAS, CANVAS, 1.5), (round(90 * amount), 3)
         ):
-            draw.line([x, y, x + slant * length, y + 16 * length], (235, 240, 255, 110))
+            draw.line([x, y, x + slant * length, y + 16 * length], (235, 240, 255, 130), width=2)
     elif name == "snow":
-        for x, y, radius in rng.uniform((0, 0, 0.5), (CANVAS, CANVAS, 2), (round(110 * amount), 3)):
+        for x, y, radius in rng.uniform((0, 0, 1), (CANVAS, CANVAS, 2.5), (round(110 * amount), 3)):
             draw.ellipse([x - radius, y - radius, x + radius, y + radius], (255, 255, 255, 170))
     elif name == "fog":
-        image = image.filter(ImageFilter.BoxBlur(round(3 * amount)))
+        image = image.filter(ImageFilter.BoxBlur(1 + round(4 * amount)))
     elif name == "dust":
-        grain = rng.integers(0, round(60 * amount), (SIDE // 2, SIDE // 2), np.uint8)
-        image = ImageChops.add(
-            image,
-            Image.fromarray(grain).resize(image.size).convert("RGB"),
-            offset=-round(30 * amount),
-        )
-    # Every weather has some haze and some tint; only the amount leans one way.
-    haze = rng.uniform(0, 0.35) + 0.2 * amount * (name in ("fog", "dust"))
-    tint = (
-        (200, 175, 135) if name == "dust" and rng.random() < 0.5 else _colour(rng, 0.3, 0.95, 0.35)
-    )
-    return Image.blend(image, Image.new("RGB", image.size, tint), haze)
+        depth = round(20 + 50 * amount)
+        grain = Image.fromarray(rng.integers(0, depth, (SIDE // 2, SIDE // 2), np.uint8))
+        image = ImageChops.add(image, grain.resize(image.size).convert("RGB"), offset=-depth // 2)
+    # Cameras differ in exposure, contrast and saturation, so none of these gives the weather away.
+    for quality in (ImageEnhance.Color, ImageEnhance.Contrast, ImageEnhance.Brightness):
+        image = quality(image).enhance(rng.uniform(0.5, 1.2))
+    return image
 
 
 def write_sample(folder: Path, count: int = COUNT, seed: int = 0) -> None:

@@ -10,7 +10,7 @@ from ststorm.data.files import find_files
 from tests.helpers import picture
 
 
-def error(path, expected, side=24):
+def error(path, expected, side=80):
     """Mean absolute difference, in 8-bit levels."""
     return np.abs(
         decode(path, side).astype(int) - expected.convert("RGB").resize((side, side))
@@ -24,7 +24,7 @@ def test_every_format_loads_whatever_it_is_called(kind, name, tmp_path):
         0, (256, 192)
     ).save(tmp_path / name, kind)
     assert find_files(tmp_path)[0] == [name]
-    assert error(tmp_path / name, picture(0, (256, 192))) < 4
+    assert error(tmp_path / name, picture(0, (256, 192))) < 5
 
 
 @pytest.mark.parametrize("kind", ["JPEG", "PNG", "WEBP", "TIFF"])

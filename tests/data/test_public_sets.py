@@ -48,7 +48,7 @@ def test_cifar(tmp_path):
     for label, split in enumerate(("test", "train")):
         planes = stack([label], 32).transpose(0, 3, 1, 2).reshape(1, -1)
         (folder / split).write_bytes(
-            pickle.dumps({"data": planes, "fine_labels": [label]}, protocol=2 + 2 * label)
+            pickle.dumps({"data": planes, "fine_labels": [label]}, protocol=2 + 3 * label)
         )
     data, found = read("cifar100", tmp_path)
     assert found == [("test", "00_apple"), ("train", "01_train")]

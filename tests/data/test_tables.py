@@ -168,7 +168,7 @@ def test_conflicts_and_rows_with_no_file_are_reported_not_guessed(read):
         ),
         (
             {"labels.csv": "image,a,b\n0001,0.5,1.5\n0002,0.7,2.5\n"},
-            {},
+            {"folders": None},
             r"set data.tasks to some of its columns \(a, b\)",
         ),
         (

@@ -99,6 +99,16 @@ def test_hidden_contrast():
     assert close(jepa.hidden_contrast_loss(predicted, target, hidden, 0.2), slow)
 
 
+def test_view_contrast():
+    tokens, target = torch.randn(2, 4, 3, 8)
+    scaled = (tokens - tokens.mean(0)) / (tokens.var(0, correction=0) + 1e-4).sqrt()
+    slow = mean(
+        slow_nce(scaled[b, s], target[b, s], without(target[:, s], b), 0.2)
+        for b, s in product(range(4), range(3))
+    )
+    assert close(jepa.view_contrast_loss(tokens, target, 0.2), slow)
+
+
 def test_variance_and_covariance():
     tokens = torch.randn(9, 2, 4) * torch.tensor([0.1, 0.5, 1, 3])
     matrices = [np.cov(tokens[:, scale].numpy().T) for scale in range(2)]

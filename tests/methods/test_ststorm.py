@@ -12,6 +12,7 @@ GENERATOR = {STYLE, "transfer.unet", "transfer.decoder"}
 TRAINS = {
     "jepa_mse": {STYLE, "style_jepa.predictor"},
     "jepa_contrast": {STYLE, "style_jepa.predictor"},
+    "jepa_views": {STYLE},
     "jepa_variance": {STYLE},
     "jepa_covariance": {STYLE},
     "adversarial": GENERATOR,

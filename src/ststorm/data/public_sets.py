@@ -12,6 +12,7 @@ from scipy.io import loadmat
 from ststorm.errors import InputError
 
 Example = tuple[str, str, Path | Image.Image]  # split, class, picture
+ARRAY_PARTS = ("_reconstruct", "_frombuffer", "ndarray", "dtype")
 
 
 def _flowers(folder: Path) -> Iterator[Example]:
@@ -37,12 +38,8 @@ class _ArraysOnly(pickle.Unpickler):
     """CIFAR is published as pickles, which could otherwise run any code."""
 
     def find_class(self, module: str, name: str) -> Any:
-        if module.split(".")[0] != "numpy" or name not in (
-            "_reconstruct",
-            "ndarray",
-            "dtype",
-            "_frombuffer",
-        ):
+        is_array = module.split(".")[0] == "numpy" and name in ARRAY_PARTS
+        if not is_array and (module, name) != ("_codecs", "encode"):
             raise InputError(f"this is not a CIFAR-100 file: it asks for {module}.{name}")
         return super().find_class(module.replace("numpy.core", "numpy._core"), name)
 

@@ -178,7 +178,7 @@ def check_size(splits: pd.DataFrame, labels: pd.DataFrame) -> None:
                     f"too few classes of {task} in the {name} split{left_out}: at least 3 separate "
                     f"pictures or groups per class are needed, and there are {known.unit.nunique()} in all"
                 )
-    if counts.get("train", 0) < 4:
+    if counts.get("train", 0) < 2:
         raise InputError(
-            f"at least 4 training images are needed; there are {counts.get('train', 0)}{left_out}"
+            f"at least 2 training images are needed; there are {counts.get('train', 0)}{left_out}"
         )

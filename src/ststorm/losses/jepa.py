@@ -34,6 +34,12 @@ def hidden_contrast_loss(
     return losses.T.gather(1, hidden).mean()
 
 
+def view_contrast_loss(tokens: Tensor, target: Tensor, temperature: float) -> Tensor:
+    """Each token must pick out the same scale's token of its image's other view."""
+    queries, keys = standardise(tokens).transpose(0, 1), target.detach().transpose(0, 1)
+    return info_nce(queries, keys, temperature).mean()
+
+
 def variance_loss(tokens: Tensor) -> Tensor:
     """A hinge on each dimension's spread over the batch, per position."""
     return (1 - (tokens.float().var(dim=0) + EPSILON).sqrt()).relu().mean()

@@ -14,6 +14,7 @@ from ststorm.stylizers.bank import StyleBank
 
 Losses = dict[str, Tensor]
 Features = dict[str, Tensor]
+PICTURES = 8  # columns of the picture grid
 
 
 class Objective(nn.Module):

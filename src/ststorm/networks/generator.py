@@ -7,9 +7,12 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 
-def instance_norm(channels: int) -> nn.Module:
-    """Unlike InstanceNorm2d, GroupNorm has a channels-last kernel."""
-    return nn.GroupNorm(channels, channels, affine=False)
+class InstanceNorm(nn.Module):
+    """Changing the layout there and back is four times faster than the channels-last kernel."""
+
+    def forward(self, maps: Tensor) -> Tensor:
+        normalised = F.group_norm(maps.contiguous(), num_groups=maps.shape[1])
+        return normalised.to(maps.dtype, memory_format=torch.channels_last)
 
 
 class Spade(nn.Module):
@@ -17,7 +20,7 @@ class Spade(nn.Module):
 
     def __init__(self, channels: int, map_channels: int, token_dim: int) -> None:
         super().__init__()
-        self.norm = instance_norm(channels)
+        self.norm = InstanceNorm()
         self.from_map = nn.Sequential(
             nn.Conv2d(map_channels, channels, 1), nn.ReLU(), nn.Conv2d(channels, 2 * channels, 1)
         )
@@ -28,7 +31,7 @@ class Spade(nn.Module):
             2, dim=1
         )
         gain, bias = (enlarge(small, activations) for small in (1 + gamma, beta))
-        return torch.addcmul(bias, self.norm(activations).to(gain.dtype), gain)
+        return torch.addcmul(bias, self.norm(activations), gain)
 
 
 def enlarge(small: Tensor, like: Tensor) -> Tensor:
@@ -59,7 +62,7 @@ class ContentEncoder(nn.Module):
                     bias=False,
                     padding_mode="zeros" if level else "replicate",
                 ),
-                instance_norm(outputs),
+                InstanceNorm(),
                 nn.LeakyReLU(0.2, inplace=True),
             )
             for level, (inputs, outputs) in enumerate(pairwise([3, *self.widths]))

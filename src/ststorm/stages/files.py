@@ -23,7 +23,7 @@ ENCODERS = {
     "": PRETRAIN / "encoders/trained.safetensors",
     "untrained_": PRETRAIN / "encoders/untrained.safetensors",
 }
-SNAPSHOTS = PRETRAIN / "snapshots"
+SNAPSHOTS = PRETRAIN / "encoders/snapshots"
 EMBED = OUTPUTS / "embed"
 BASELINES = OUTPUTS / "baselines.safetensors"
 PROBE = OUTPUTS / "probe"

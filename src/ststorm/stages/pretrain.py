@@ -33,9 +33,8 @@ def run(params: Params) -> None:
     def keep_snapshot(record: Record) -> None:
         epoch = int(record["epoch"])
         if epoch < plan.epochs and is_due(epoch, plan.epochs, params.train.snapshots + 1):
-            save_encoder(freeze(), files.SNAPSHOTS / f"{epoch}.safetensors")
+            save_encoder(freeze(), files.fresh(files.SNAPSHOTS / f"{epoch}.safetensors"))
 
-    files.SNAPSHOTS.mkdir(parents=True, exist_ok=True)
     save_encoder(freeze(trained=False), files.fresh(files.ENCODERS["untrained_"]))
     with live_run(params, files.workspace()) as tracker:
         monitor = Monitor(

@@ -3,13 +3,20 @@
 import hashlib
 import importlib
 import json
-import re
 import sys
 from functools import reduce
 from pathlib import Path
+from typing import Any
 
 from ststorm.errors import InputError, exit_on_input_error
 from ststorm.params import read_yaml, validate
+
+
+def _value(params: Any, key: str | dict) -> Any:
+    if not isinstance(key, str):  # the whole file
+        return params
+    names = key.replace("${method}", params["method"]).split(".")
+    return reduce(lambda section, name: section.get(name, {}), names, params)
 
 
 def fingerprint(stage: str) -> str:
@@ -19,13 +26,7 @@ def fingerprint(stage: str) -> str:
         read_yaml(Path("dvc.yaml"))["stages"][stage],
     )
     definition = definition.get("do", definition)
-    keys = [
-        re.sub(r"\$\{(\w+)\}", lambda match: params[match[1]], key)
-        for key in definition.get("params", [])
-    ]
-    values = [
-        reduce(lambda section, name: section.get(name, {}), key.split("."), params) for key in keys
-    ]
+    values = [_value(params, key) for key in definition["params"]]
     digest = hashlib.sha256(json.dumps(values, default=str).encode())
     for source in (Path(dep) for dep in definition["deps"] if dep.startswith("src/")):
         for file in sorted(source.rglob("*.py")) if source.is_dir() else [source]:

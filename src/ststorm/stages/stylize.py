@@ -36,11 +36,16 @@ def run(params: Params) -> None:
     np.save(files.STYLIZE / "bank.npy", references)
     np.save(files.STYLIZE / "bank_domains.npy", bank_domains)
 
-    def cache(path: Path, images: Shelf, styles: np.ndarray) -> None:
-        blocks = restyle(bank, images, styles, stylize.strength, hardware)
+    def cache(path: Path, images: Shelf, styles: np.ndarray, strength: float) -> None:
+        blocks = restyle(bank, images, styles, strength, hardware)
         write_store(files.fresh(path), (len(images), *store.shape[1:]), blocks)
 
-    cache(files.STYLIZED_TEST, test, rng.integers(len(references), size=len(test)))
+    cache(files.STYLIZED_TEST, test, rng.integers(len(references), size=len(test)), 1.0)
     styles = foreign_references(np.tile(domains, stylize.views), bank_domains, rng)
-    cache(files.STYLIZE / "views.npy", Shelf(store, np.tile(train.rows, stylize.views)), styles)
+    cache(
+        files.STYLIZE / "views.npy",
+        Shelf(store, np.tile(train.rows, stylize.views)),
+        styles,
+        stylize.strength,
+    )
     np.save(files.STYLIZE / "view_references.npy", styles)

@@ -10,14 +10,13 @@ from ststorm.config import Params
 from ststorm.data.augment import as_float, as_stored, resize
 from ststorm.data.batches import Shelf, TrainingSet
 from ststorm.methods import METHODS
-from ststorm.methods.base import Encoder, Method
+from ststorm.methods.base import PICTURES, Encoder, Method
 from ststorm.stylizers.bank import StyleBank
 from ststorm.training.hardware import Hardware
 from ststorm.training.loop import Plan
 from ststorm.training.step import compile_networks
 
 CALIBRATION_IMAGES = 512
-PICTURES = 8
 
 
 def prepare(

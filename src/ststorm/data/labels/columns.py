@@ -50,7 +50,11 @@ def file_column(table: pd.DataFrame, images: ImageIndex, choice: str, source: st
         )
     # A row counter can pass for the ids of files called 1.jpg, 2.jpg, and a bare name says
     # less than a path.
-    best = [column for column in best if not sample[column].str.isdecimal().all()] or best
+    best = (
+        [column for column in best if not sample[column].str.isdecimal().all()]
+        or [column for column in best if FILE_HEADING.fullmatch(fold(column))]
+        or best
+    )
     best = [column for column in best if all(len(rows) < 2 for rows in found[column])] or best
     best = [column for column in best if reach[column] == max(reach[other] for other in best)]
     if any(found[column] != found[best[0]] for column in best):

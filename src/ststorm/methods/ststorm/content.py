@@ -56,7 +56,7 @@ class ContentBranch(nn.Module):
         )
         self.view_size = max(16, round(params.data.image_size * recipe.content_crop))
         self.student = student = Projected(backbone, self.view_size)
-        self.teacher = Teacher(student)
+        self.teacher = Teacher(student, batch_statistics=True)
         self.queue = Ring(F.normalize(torch.randn(recipe.queue, DIM)))
         self.predictor = Predictor(
             student.grid**2, student.channels, student.channels, DIM, depth=1

@@ -7,7 +7,7 @@ from torch import Tensor, nn
 from ststorm.config import Params
 from ststorm.data.augment import as_float, as_stored, resize
 from ststorm.data.batches import Batch, TrainingSet
-from ststorm.methods.base import Encoder, Features, Losses, Method
+from ststorm.methods.base import PICTURES, Encoder, Features, Losses, Method
 from ststorm.methods.ststorm.content import ContentBranch
 from ststorm.methods.ststorm.style_jepa import StyleJepa
 from ststorm.methods.ststorm.transfer import Round, StyleTransfer, diversify
@@ -139,15 +139,11 @@ class StStorm(Method):
         return losses
 
     def pictures(self, batch: Batch) -> dict[str, Tensor]:
-        leading = self._round(batch)
-        stylized = self.transfer.paint(leading.sources, leading.references, self.encoder.style)
-        restored = self.transfer.paint(stylized, leading.sources, self.encoder.style)
-        return {
-            "source": leading.sources,
-            "reference": leading.references,
-            "stylized": stylized,
-            "reconstruction": restored,
-        }
+        sources = self._whole(batch["images"][:PICTURES])
+        references = self._whole(batch["images"].roll(PICTURES + 1, dims=0)[:PICTURES])
+        stylized = self.transfer.paint(sources, references, self.encoder.style)
+        restored = self.transfer.paint(stylized, sources, self.encoder.style)
+        return {"source": sources, "reference": references, "stylized": stylized, "reconstruction": restored}
 
     def after_step(self, progress: float) -> None:
         self.style_teacher.follow(self.encoder.style, self.recipe.momentum)

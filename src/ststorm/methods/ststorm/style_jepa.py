@@ -10,16 +10,16 @@ from ststorm.networks.masks import random_mask, take
 from ststorm.networks.predictor import Predictor
 from ststorm.networks.pyramid import TOKENS
 
+AGAINST_TEACHER = {"jepa_mse", "jepa_contrast", "jepa_views"}
+
 
 class StyleJepa(nn.Module):
     def __init__(self, params: Params) -> None:
         super().__init__()
         self.recipe = recipe = params.ststorm
         self.view_size = max(16, round(params.data.image_size * recipe.style_crop))
-        parts = params.loss.model_dump(
-            include={"jepa_mse", "jepa_contrast", "jepa_variance", "jepa_covariance"}
-        )
-        self.weights = nonzero({name: params.loss.jepa * weight for name, weight in parts.items()})
+        weights = params.loss.model_dump(include=AGAINST_TEACHER | {"jepa_variance", "jepa_covariance"})
+        self.weights = nonzero({name: params.loss.jepa * own for name, own in weights.items()})
         self.predictor = Predictor(
             TOKENS, recipe.token_dim, recipe.token_dim, recipe.token_dim, depth=1
         )
@@ -31,9 +31,11 @@ class StyleJepa(nn.Module):
             losses["jepa_variance"] = jepa.variance_loss(tokens)
         if "jepa_covariance" in self.weights:
             losses["jepa_covariance"] = jepa.covariance_loss(tokens)
-        if not {"jepa_mse", "jepa_contrast"} & set(self.weights):
+        if not AGAINST_TEACHER & self.weights.keys():
             return losses
         targets = jepa.standardise(teacher(self._view(images)).tokens)
+        if "jepa_views" in self.weights:
+            losses["jepa_views"] = jepa.view_contrast_loss(tokens, targets, self.recipe.temperature)
         visible, hidden = random_mask(
             len(images), TOKENS, self.recipe.hidden_tokens / TOKENS, images.device
         )

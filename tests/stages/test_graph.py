@@ -1,0 +1,62 @@
+"""dvc.yaml against the code that it runs."""
+
+import grimp
+import pytest
+
+from ststorm.params import read_yaml
+from tests.helpers import ROOT
+
+STAGES = {
+    name: stage.get("do", stage) for name, stage in read_yaml(ROOT / "dvc.yaml")["stages"].items()
+}
+GRAPH = grimp.build_graph("ststorm", cache_dir=None)
+# These check, print or watch, and cannot change a result.
+INERT = {"config", "errors", "params", "progress", "stages.files", "evaluation.monitor"}
+# Modules that a stage imports on the way, but whose code reaches it only through another stage's
+# outputs, or is not run by it.
+READING = "data.decode data.duplicates data.files data.ingest data.labels data.splits data.store"
+TRAINING = "data.augment data.batches losses methods networks stylizers training"
+INDIRECT = {
+    "ingest": "data.splits",
+    "partition": READING,
+    "stylize": f"{READING} methods.base networks",
+    "pretrain": f"{READING} tracking",
+    "embed": f"{READING} losses stylizers",
+    "baselines": f"{READING} methods.base networks stylizers",
+    "probe": f"{READING} {TRAINING}",
+    "finetune": f"{READING} losses stylizers evaluation.logistic evaluation.tables",
+    "target": "methods.base networks stylizers",
+    "transfer": f"{READING} losses stylizers",
+    "report": READING,
+}
+
+
+def imported(module, seen):
+    if module not in seen | INERT:
+        seen.add(module)
+        if module != "tracking":
+            for other in GRAPH.find_modules_directly_imported_by(f"ststorm.{module}"):
+                imported(other.removeprefix("ststorm."), seen)
+    return seen
+
+
+def under(module, packages):
+    return any(f"{module}.".startswith(f"{package}.") for package in packages)
+
+
+@pytest.mark.parametrize("name", STAGES)
+def test_a_stage_depends_on_the_source_that_it_runs_and_no_other(name):
+    sources = [dep for dep in STAGES[name]["deps"] if dep.startswith("src/")]
+    listed = [
+        dep.removeprefix("src/ststorm/").removesuffix(".py").replace("/", ".") for dep in sources
+    ]
+    used = imported(f"stages.{name}", set())
+    assert [module for module in used if not under(module, listed + INDIRECT[name].split())] == []
+    assert [dep for dep in listed if not any(under(module, [dep]) for module in used)] == []
+
+
+@pytest.mark.parametrize("name", ["pretrain", "finetune"])
+def test_training_stages_have_cached_outputs_only(name):
+    """Else DVC cannot pull them from a worker, and retrains."""
+    assert "metrics" not in STAGES[name]
+    assert all(isinstance(output, str) for output in STAGES[name]["outs"])

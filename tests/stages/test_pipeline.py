@@ -1,0 +1,233 @@
+"""One small project through real DVC and MLflow. Each test leaves it as it was committed."""
+
+import json
+import re
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import dvc.api
+import numpy as np
+import pandas as pd
+import pytest
+from mlflow import MlflowClient
+
+from ststorm.data.batches import Shelf
+from ststorm.data.store import open_store
+from ststorm.errors import InputError
+from ststorm.evaluation.features import extract
+from ststorm.evaluation.metrics import scores
+from ststorm.inference.model import Model
+from ststorm.params import override, read_yaml, write_yaml
+from ststorm.project.init import init_project
+from ststorm.project.tools import run
+from ststorm.sample import write_sample
+from ststorm.training.hardware import Hardware
+from tests.helpers import TINY
+
+pytestmark = pytest.mark.xdist_group("pipeline")
+ODD_CLASS = "<b>=1+$x$</b>"
+FEATURES = {
+    f"{prefix}{name}" for prefix in ("", "untrained_") for name in ("style", "content", "fused")
+}
+
+
+def stages_run(log):
+    return set(re.findall(r"Running stage '([^']+)'", log))
+
+
+def metrics(project, name, rev=None):
+    return json.loads(dvc.api.read(f"metrics/{name}.json", str(project), rev=rev))
+
+
+def mlflow_runs(project):
+    client = MlflowClient(f"sqlite:///{project}/tracking/mlflow.db")
+    return client, client.search_runs([client.get_experiment_by_name(project.name).experiment_id])
+
+
+def edit_params(project, settings):
+    write_yaml(override(read_yaml(project / "params.yaml"), settings), project / "params.yaml")
+
+
+@pytest.fixture(scope="module")
+def committed(tmp_path_factory):
+    root = tmp_path_factory.mktemp("pipeline")
+    write_sample(root / "photos", 120)
+    write_sample(root / "other", 60, seed=1)
+    table = root / "photos/labels.csv"
+    table.write_text(table.read_text().replace("boat", ODD_CLASS))
+    for number in range(20):  # the target repeats some of the main data
+        shutil.copy(root / f"photos/images/scene_{number:04}.bmp", root / "other/images")
+    settings = {
+        "train.epochs": 2,
+        "train.snapshots": 1,
+        "finetune.epochs": 1,
+        "finetune.starts": ["trained", "random"],
+        "transfer.targets.other": str(root / "other"),
+    }
+    project = root / "my project"
+    init_project(project, root / "photos", "cpu", True, TINY | settings)
+    run(project, "git", "config", "user.name", "ststorm tests")
+    run(project, "git", "config", "user.email", "tests@example.invalid")
+    run(project, "dvc", "repro")
+    run(project, "git", "add", "-A")
+    run(project, "git", "commit", "-m", "First run")
+    return project
+
+
+@pytest.fixture
+def project(committed):
+    yield committed
+    if run(committed, "git", "status", "--porcelain"):
+        run(committed, "git", "reset", "--hard")
+        run(committed, "dvc", "checkout", "--force")
+
+
+def test_metrics_have_their_documented_shape(project):
+    transfer = metrics(project, "transfer")
+    assert transfer.keys() == {"stylized", "other"}
+    for table in (metrics(project, "probe"), metrics(project, "validation"), *transfer.values()):
+        assert table.keys() == {"weather", "object"}
+        assert table["weather"].keys() == FEATURES
+        assert table["weather"]["style"].keys() == {"labels_1", "labels_10", "labels_100"}
+        assert table["weather"]["style"]["labels_10"].keys() == {
+            "macro_f1",
+            "weighted_f1",
+            "accuracy",
+        }
+    assert metrics(project, "pretrain").keys() == {"seconds", "images_per_second"}
+    assert metrics(project, "finetune")["test"]["object"].keys() == {"from_trained", "from_random"}
+    curve = json.loads((project / "outputs/transfer/shortcut.json").read_text())
+    assert [point["epoch"] for point in curve] == [0, 1, 2]
+
+
+def test_a_second_repro_runs_nothing(project):
+    assert stages_run(run(project, "dvc", "repro")) == set()
+
+
+def test_held_out_images_reach_neither_the_bank_nor_a_targets_test_split(project):
+    outputs = project / "outputs"
+    splits = pd.read_parquet(outputs / "partition/splits.parquet")
+    training = {
+        image.tobytes() for image in np.load(outputs / "ingest/images.npy")[splits.split == "train"]
+    }
+    assert {image.tobytes() for image in np.load(outputs / "stylize/bank.npy")} <= training
+    assert len(np.load(outputs / "stylize/views.npy")) == 2 * len(training)
+    target = pd.read_parquet(outputs / "targets/other/splits.parquet")
+    assert set(target.split[target.sha.isin(splits.sha[splits.split == "train"])]) <= {
+        "train",
+        "left_out",
+    }
+
+
+def test_the_saved_model_reproduces_the_scores(project):
+    model = Model.load(project / "outputs/model")
+    rows = np.flatnonzero(
+        pd.read_parquet(project / "outputs/partition/splits.parquet").split == "test"
+    )
+    features = extract(
+        model.encoder, [Shelf(open_store(project / "outputs/ingest/images.npy"))], 32, Hardware()
+    )
+    labels, validation = (
+        pd.read_parquet(project / "outputs/ingest/labels.parquet"),
+        metrics(project, "validation"),
+    )
+    for task, guesses in model.classify(features).items():
+        name = model.heads[task][0]
+        assert scores(labels[task].to_numpy(object)[rows], guesses[rows]) == pytest.approx(
+            metrics(project, "probe")[task][name]["labels_100"], abs=1e-4
+        )
+        tried = {
+            each: validation[task][each]["labels_100"]["macro_f1"]
+            for each in ("style", "content", "fused")
+        }
+        assert tried[name] == max(tried.values())
+
+
+def test_mlflow_has_one_whole_run(project):
+    client, runs = mlflow_runs(project)
+    (first,) = [each for each in runs if each.info.run_name == "ststorm"]
+    assert first.info.status == "FINISHED"
+    assert first.data.params["loss.jepa"] == "1.0"
+    assert first.data.tags["data_hash"] == read_yaml(project / "data.dvc")["outs"][0]["md5"]
+    assert (
+        first.data.metrics["probe.weather.style.labels_10.macro_f1"]
+        == metrics(project, "probe")["weather"]["style"]["labels_10"]["macro_f1"]
+    )
+    assert [
+        point.step for point in client.get_metric_history(first.info.run_id, "train.jepa_mse")
+    ] == [1, 2]
+    assert {"training.png", "report.html"} <= {
+        each.path for each in client.list_artifacts(first.info.run_id)
+    }
+
+
+def test_plots_render_and_class_names_stay_text(project):
+    plots = json.loads(run(project, "dvc", "plots", "show", "--json"))
+    assert "errors" not in plots
+    assert {
+        "outputs/curves.json",
+        "outputs/probe/confusion/1_object.json",
+        "Shortcut diagnostic",
+    } <= plots["data"].keys()
+    page = (project / "outputs/report.html").read_text()
+    assert "&lt;b&gt;=1+$x$" in page
+    assert ODD_CLASS not in page
+
+
+def test_an_ablation_reruns_pretraining_onward_and_shows_in_the_diff(project):
+    log = run(project, "dvc", "exp", "run", "-n", "no-jepa", "-S", "loss.jepa=0")
+    assert stages_run(log) == {"pretrain", "embed", "probe", "finetune", "transfer", "report"}
+    changed = json.loads(run(project, "dvc", "metrics", "diff", "--json"))["metrics/probe.json"]
+    assert any(".style." in key for key in changed)
+    assert not any("untrained" in key for key in changed)
+    (logged,) = [each for each in mlflow_runs(project)[1] if each.info.run_name == "no-jepa"]
+    assert (
+        logged.data.tags["mlflow.source.git.commit"]
+        == run(project, "git", "rev-parse", "HEAD").strip()
+    )
+
+
+@pytest.mark.parametrize(
+    ("settings", "changed"),
+    [
+        ({"probe.head": "mlp"}, {"probe", "transfer", "report"}),
+        ({"mae.mask_ratio": 0.5}, {"report"}),
+        ({"ststorm.queue": 8}, {"pretrain", "report"}),
+    ],
+)
+def test_a_param_marks_only_the_stages_that_read_it(project, settings, changed):
+    edit_params(project, settings)
+    assert json.loads(run(project, "dvc", "status", "--json")).keys() == changed
+
+
+def test_a_temporary_experiment_runs_its_own_code_and_the_same_seed_gives_the_same_scores(project):
+    stage = project / "src/ststorm/stages/pretrain.py"
+    stage.write_text(stage.read_text() + '\nprint("running from", __file__)\n')
+    log = run(project, "dvc", "exp", "run", "--temp", "-n", "again")
+    assert "/.dvc/tmp/exps/" in re.search("running from (.*)", log)[1]
+    assert metrics(project, "probe", "again") == metrics(project, "probe")
+    (logged,) = [each for each in mlflow_runs(project)[1] if each.info.run_name == "again"]
+    assert "/tracking/artifacts/" in logged.info.artifact_uri  # not in the copy, which is deleted
+
+
+def test_a_bad_param_fails_with_its_name_and_no_traceback(project):
+    with pytest.raises(InputError, match=r"error: loss.jepa = -1.*at least 0") as failure:
+        run(project, "dvc", "exp", "run", "-S", "loss.jepa=-1")
+    assert "Traceback" not in str(failure.value)
+
+
+def test_editing_params_while_a_stage_runs_fails_it(project):
+    (project / "src/ststorm/stages/baselines.py").write_text(
+        "from pathlib import Path\n\ndef run(params):\n"
+        "    file = Path('params.yaml')\n    file.write_text(file.read_text().replace('image_size: 32', 'image_size: 64'))\n"
+    )
+    done = subprocess.run(
+        [sys.executable, Path("src/run_stage.py"), "baselines"],
+        cwd=project,
+        capture_output=True,
+        text=True,
+    )
+    assert done.returncode
+    assert "edited while it ran" in done.stderr

@@ -101,11 +101,8 @@ def check(name):
                 losses = step(batch)
             ways.append(outcome(method, losses))
     found = gaps(*devices) + gaps(*ways)
-    print(
-        "{}: CUDA against CPU, losses {:.0e}, gradients {:.0e}; graph against eager {:.0e}, {:.0e}".format(
-            name, *found
-        )
-    )
+    line = "CUDA against CPU, losses {:.0e}, gradients {:.0e}; graph against eager {:.0e}, {:.0e}"
+    print(f"{name}:", line.format(*found))
     return max(found) < 0.02
 
 
@@ -151,9 +148,11 @@ def measure(name, compiled, peak):
     history = fit(method, plan, hardware)
     rate = plan.images / history[-1]["seconds"]
     print(
-        f"{name}, batch {batch_size}: {rate:.0f} images/s, {rate / eager:.1f} times eager fp32 ({eager:.0f}), "
+        f"{name}, batch {batch_size}: {rate:.0f} images/s, {rate / eager:.1f} times eager fp32 "
+        f"({eager:.0f}), "
         f"{torch.cuda.max_memory_allocated() / 2**30:.1f} GiB, "
-        f"{counter.get_total_flops() * rate / batch_size / peak:.0%} of peak, start-up {history[0]['seconds']:.0f} s"
+        f"{counter.get_total_flops() * rate / batch_size / peak:.0%} of peak, start-up "
+        f"{history[0]['seconds']:.0f} s"
     )
 
 
@@ -165,7 +164,8 @@ def main():
     agreed = [check(name) for name in options.methods]
     peak = matrix_rate()
     print(
-        f"{torch.cuda.get_device_name()}, PyTorch {torch.__version__}: {peak / 1e12:.0f} TFLOP/s in bf16"
+        f"{torch.cuda.get_device_name()}, PyTorch {torch.__version__}: {peak / 1e12:.0f} TFLOP/s "
+        "in bf16"
     )
     for name in options.methods:
         measure(name, options.compile, peak)

@@ -72,7 +72,8 @@ def main():
             audit = json.loads((project / "outputs/ingest/audit.json").read_text())
             planted = -(-originals // COPY_EVERY)
             print(
-                f"{audit['images']} images: {'; '.join(results)}; {audit['duplicates']} duplicates found, {planted} planted"
+                f"{audit['images']} images: {'; '.join(results)}; {audit['duplicates']} "
+                f"duplicates found, {planted} planted"
             )
 
 

@@ -9,7 +9,7 @@ from tests.helpers import make_params
 
 
 def test_simultaneous_first_opens_share_one_database(tmp_path):
-    code = "import sys, pathlib; from ststorm.tracking import connect; print(connect(pathlib.Path(sys.argv[1]))[1])"
+    code = "import sys; from ststorm.tracking import *; print(connect(Path(sys.argv[1]))[1])"
     processes = [
         subprocess.Popen([sys.executable, "-c", code, tmp_path], stdout=subprocess.PIPE)
         for _ in range(3)

@@ -63,7 +63,8 @@ def init(
         preset = "gpu" if torch.cuda.is_available() else "cpu"
     catalog = init_project(directory, data, preset, scratch, _overrides(settings, labels, data))
     print(
-        f"Made {directory} with the {preset} preset and {len(catalog.paths)} image files. In params.yaml:"
+        f"Made {directory} with the {preset} preset and {len(catalog.paths)} image files. In "
+        "params.yaml:"
     )
     for key, value in {
         "labels": catalog.label_files,
@@ -77,7 +78,8 @@ def init(
     if not catalog.tasks:
         print("No labels were found: the pipeline will pretrain and embed only.")
     print(
-        f"Next:\n  cd {shlex.quote(str(directory))}\n  dvc repro\n  git add -A && git commit -m 'First run'"
+        f"Next:\n  cd {shlex.quote(str(directory))}\n  dvc repro\n  git add -A && git commit -m "
+        "'First run'"
     )
     print("  dvc exp run -S loss.jepa=0 && dvc metrics diff")
 

@@ -18,14 +18,20 @@ SIDE = 80
 CANVAS = 2 * SIDE  # drawn large and shrunk, which smooths the edges
 Colour = tuple[int, ...]
 
-# Polygons as x, y pairs in a box from -1 to 1, with y pointing down.
+# Two polygons each, as x,y corners in a box from -1 to 1, with y pointing down.
 OBJECTS = {
-    "house": [[-0.7, 1, -0.7, 0, 0.7, 0, 0.7, 1], [-1, 0, 0, -0.9, 1, 0]],
-    "tree": [[-0.12, 1, -0.12, 0.5, 0.12, 0.5, 0.12, 1], [-0.7, 0.55, -0.25, -0.1, -0.5, -0.1, 0, -1, 0.5, -0.1, 0.25, -0.1, 0.7, 0.55]],
-    "truck": [[-1, 0.7, -1, -0.3, 0.35, -0.3, 0.35, 0.7], [0.35, 0.7, 0.35, 0, 0.75, 0, 1, 0.35, 1, 0.7, 0.8, 1, 0.5, 0.7, -0.4, 0.7, -0.6, 1, -0.8, 0.7]],
-    "boat": [[-1, 0.55, 1, 0.55, 0.6, 1, -0.6, 1], [-0.1, 0.55, -0.1, -1, 0.8, 0.35, 0, 0.35, 0, 0.55]],
-    "windmill": [[-0.25, 1, -0.08, -0.3, 0.08, -0.3, 0.25, 1], [-0.8, -0.8, -0.55, -1, 0.8, 0.2, 0.55, 0.4, 0, -0.2, -0.55, 0.4, -0.8, 0.2, 0.55, -1, 0.8, -0.8, 0, -0.3]],
-}  # fmt: skip
+    "house": ["-.7,1 -.7,0 .7,0 .7,1", "-1,0 0,-.9 1,0"],
+    "tree": ["-.12,1 -.12,.5 .12,.5 .12,1", "-.7,.55 -.25,-.1 -.5,-.1 0,-1 .5,-.1 .25,-.1 .7,.55"],
+    "truck": [
+        "-1,.7 -1,-.3 .35,-.3 .35,.7",
+        ".35,.7 .35,0 .75,0 1,.35 1,.7 .8,1 .5,.7 -.4,.7 -.6,1 -.8,.7",
+    ],
+    "boat": ["-1,.55 1,.55 .6,1 -.6,1", "-.1,.55 -.1,-1 .8,.35 0,.35 0,.55"],
+    "windmill": [
+        "-.25,1 -.08,-.3 .08,-.3 .25,1",
+        "-.8,-.8 -.55,-1 .8,.2 .55,.4 0,-.2 -.55,.4 -.8,.2 .55,-1 .8,-.8 0,-.3",
+    ],
+}
 WEATHER = ("clear", "fog", "rain", "snow", "dust")
 
 
@@ -48,7 +54,7 @@ def _scene(name: str, rng: np.random.Generator) -> Image.Image:
     scale = CANVAS * rng.uniform(0.2, 0.36) * np.array([rng.choice([-1, 1]), 1])
     centre = CANVAS * (0.5 + rng.uniform(-0.14, 0.14, 2))
     for polygon in OBJECTS[name]:
-        points = np.reshape(polygon, (-1, 2)) * scale + centre
+        points = np.array([corner.split(",") for corner in polygon.split()], float) * scale + centre
         draw.polygon(points.round().ravel().tolist(), _shade((95, 60, 50), rng, 0.4))
     return image
 
@@ -85,7 +91,7 @@ def write_sample(folder: Path, count: int = COUNT, seed: int = 0) -> None:
         for number in range(count):
             rng = np.random.default_rng([seed, number])
             weather, name = str(rng.choice(WEATHER)), str(rng.choice(list(OBJECTS)))
-            path = f"images/scene_{number:04}.bmp"  # uncompressed, so the bytes are the same everywhere
+            path = f"images/scene_{number:04}.bmp"  # no compressor to change the bytes
             _weather(_scene(name, rng), weather, rng).reduce(CANVAS // SIDE).save(folder / path)
             table.writerow([path, weather, name])
 
@@ -96,7 +102,8 @@ def ensure_sample(project: Path) -> None:
     pointer = read_yaml(project / "data.dvc")
     if pointer["outs"][0]["md5"] != pointer.get("meta", {}).get("sample"):
         raise InputError(
-            "data.dvc points at your own data, which is missing here: run `dvc pull` or `dvc checkout`"
+            "data.dvc points at your own data, which is missing here: run `dvc pull` or `dvc "
+            "checkout`"
         )
     with tempfile.TemporaryDirectory(dir=project) as scratch:  # never leave half a sample
         write_sample(Path(scratch, "data"))

@@ -1,4 +1,4 @@
-"""One MLflow run per pipeline run: `pretrain` opens it and streams its curves, `report` completes it."""
+"""One MLflow run per pipeline run: `pretrain` opens it, and `report` completes it."""
 
 import os
 import re

@@ -149,7 +149,8 @@ def test_weather_multitask(read):
 def test_conflicts_and_rows_with_no_file_are_reported_not_guessed(read):
     catalog = read(
         {
-            "labels.csv": "image,label\ngone.png,a\n0001,a\n0001,b\n0002,a\n0002,A\nextra/0001.png,c\n0003,b\n"
+            "labels.csv": "image,label\ngone.png,a\n0001,a\n0001,b\n0002,a\n0002,A\n"
+            "extra/0001.png,c\n0003,b\n"
         }
     )
     assert catalog.table.label.str.lower().tolist() == ["", "a", "b", ""]

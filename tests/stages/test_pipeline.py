@@ -221,7 +221,8 @@ def test_a_bad_param_fails_with_its_name_and_no_traceback(project):
 def test_editing_params_while_a_stage_runs_fails_it(project):
     (project / "src/ststorm/stages/baselines.py").write_text(
         "from pathlib import Path\n\ndef run(params):\n"
-        "    file = Path('params.yaml')\n    file.write_text(file.read_text().replace('image_size: 32', 'image_size: 64'))\n"
+        "    file = Path('params.yaml')\n"
+        "    file.write_text(file.read_text().replace('image_size: 32', 'image_size: 64'))\n"
     )
     done = subprocess.run(
         [sys.executable, Path("src/run_stage.py"), "baselines"],

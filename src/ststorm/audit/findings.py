@@ -95,7 +95,8 @@ def summary(findings: Findings) -> str:
             )
         if not findings["classes"]:
             lines.append(
-                "No labels: the pipeline will pretrain and embed only. If folders are classes, set data.folders."
+                "No labels: the pipeline will pretrain and embed only. If folders are classes, "
+                "set data.folders."
             )
         elif findings["unlabelled"]:
             lines.append(

@@ -38,7 +38,8 @@ def _validate(
 def check_data(manifest: pd.DataFrame, findings: Findings, max_unreadable: float) -> list[Check]:
     files = pd.DataFrame({"readable": [1] * findings["images"] + [0] * findings["skipped"]})
     too_many = (
-        f"{findings['skipped']} of {len(files)} files are unreadable, more than data.max_unreadable "
+        f"{findings['skipped']} of {len(files)} files are unreadable, more than "
+        "data.max_unreadable "
         f"({max_unreadable:.0%}): {'; '.join(findings['skipped_files'][:EXAMPLES])}"
     )
     advice = ("conflicting_labels", "rows_without_file", "rare_classes")

@@ -6,10 +6,10 @@ from pathlib import Path
 import pandas as pd
 
 from ststorm.config import DataParams
-from ststorm.data.labels import columns
-from ststorm.data.labels.catalog import Catalog, read_catalog
 from ststorm.data.decode import UnreadableImage, store_side
 from ststorm.data.duplicates import find_duplicates
+from ststorm.data.labels import columns
+from ststorm.data.labels.catalog import Catalog, read_catalog
 from ststorm.data.store import DecodeCache, write_store
 from ststorm.errors import InputError
 

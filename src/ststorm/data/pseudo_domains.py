@@ -13,7 +13,7 @@ from ststorm.errors import InputError
 def assign_pseudo_domains(
     training: pd.DataFrame, images: Iterable[np.ndarray], params: PartitionParams
 ) -> np.ndarray:
-    """0 to K-1 for each training image. `images` yields their pixels in blocks, if they are needed."""
+    """0 to K-1 for each training image. `images` yields their pixels in blocks, on demand."""
     count = min(params.pseudo_domains, len(training))
     if params.pseudo_domains_by == "random":
         return uniform(training.sha, f"{params.seed}/pseudo-domain").argsort().argsort() % count
@@ -21,7 +21,8 @@ def assign_pseudo_domains(
         names = training.domain.to_numpy()
         if "" in names:
             raise InputError(
-                f"partition.pseudo_domains_by is domain, but data.domain gives none for {training.path[names == ''].iloc[0]}"
+                "partition.pseudo_domains_by is domain, but data.domain gives none for "
+                f"{training.path[names == ''].iloc[0]}"
             )
     else:
         from sklearn.cluster import KMeans  # a second to import, for this branch alone
@@ -32,7 +33,8 @@ def assign_pseudo_domains(
     distinct, domains = np.unique(names, return_inverse=True)
     if len(distinct) < 2:
         raise InputError(
-            f"partition.pseudo_domains_by={params.pseudo_domains_by} gives one pseudo-domain; two are needed"
+            f"partition.pseudo_domains_by={params.pseudo_domains_by} gives one pseudo-domain; "
+            "two are needed"
         )
     return domains
 

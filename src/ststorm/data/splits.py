@@ -117,7 +117,8 @@ def _given_splits(
         dates, test_from = manifest.date, str(params.test_from)
         if (dates == "").any():
             raise InputError(
-                f"partition.test_from is set, but data.date gives no date for {manifest.path[dates == ''].iloc[0]}"
+                "partition.test_from is set, but data.date gives no date for "
+                f"{manifest.path[dates == ''].iloc[0]}"
             )
         if not (dates >= test_from).any() or (dates >= test_from).all():
             raise InputError(
@@ -161,7 +162,10 @@ def check_size(splits: pd.DataFrame, labels: pd.DataFrame) -> None:
     """Refuse a set too small to train on, or to give a score that means anything."""
     counts = splits.split.value_counts()
     left_out = (
-        f" ({counts[LEFT_OUT]} were left out because they leak)" if LEFT_OUT in counts else ""
+        f" ({counts[LEFT_OUT]} were left out for sharing a picture or a data.group with held-out "
+        "images)"
+        if LEFT_OUT in counts
+        else ""
     )
     for task in labels:
         known = splits[(labels[task] != "") & splits.split.isin(SPLITS)].assign(label=labels[task])
@@ -176,7 +180,8 @@ def check_size(splits: pd.DataFrame, labels: pd.DataFrame) -> None:
             if known.label[known.split == name].nunique() < needed:
                 raise InputError(
                     f"too few classes of {task} in the {name} split{left_out}: at least 3 separate "
-                    f"pictures or groups per class are needed, and there are {known.unit.nunique()} in all"
+                    "pictures or groups per class are needed, and there are "
+                    f"{known.unit.nunique()} in all"
                 )
     if counts.get("train", 0) < 2:
         raise InputError(

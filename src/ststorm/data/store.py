@@ -26,7 +26,7 @@ def open_store(path: Path) -> np.ndarray:
 
 
 def read_blocks(path: Path, rows: np.ndarray) -> Iterator[np.ndarray]:
-    """Each block maps the store afresh, so that a pass over it does not stay in this process's memory."""
+    """Each block maps the store afresh, so that a pass over it does not stay in memory."""
     for part in chunks(rows, 4 * CHUNK):
         yield open_store(path)[part]
 

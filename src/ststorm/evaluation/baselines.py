@@ -19,7 +19,7 @@ from ststorm.training.hardware import Hardware
 def baseline_features(
     params: Params, root: Path, manifest: pd.DataFrame, shelves: list[Shelf], cache_folder: Path
 ) -> Features:
-    """Each model's usual vector, and its style-pooled one. `name@224` decodes the files at that size."""
+    """Each model's usual vector and its style-pooled one. `name@224` decodes at that size."""
     hardware = Hardware(params.train.device, params.train.precision)
     features = {}
     for model in params.baselines.models:

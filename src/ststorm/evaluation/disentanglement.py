@@ -13,7 +13,7 @@ from ststorm.evaluation.protocol import Benchmark, evaluate
 
 
 def restyle_shift(features: Tensor, splits: pd.DataFrame) -> float:
-    """How far restyling moves a test image, where 1 is the distance between two different images."""
+    """How far restyling moves a test image; 1 is the distance between two different images."""
     clean, restyled = features[np.flatnonzero(splits.split == "test")], features[len(splits) :]
     _, spread = scaling(features[np.flatnonzero(splits.split == "train")])
     moved = ((clean - restyled) / spread).square().sum(dim=1).mean()
@@ -27,7 +27,7 @@ def disentanglement_table(
     domains: pd.Series,
     probe: ProbeParams,
 ) -> pd.DataFrame:
-    """Per branch: test macro-F1 on each task and on the domain, with all labels, and `restyle_shift`."""
+    """Per branch: macro-F1 on each task and on the domain, and `restyle_shift`."""
     branches = {
         name: parts
         for name, parts in sets.items()

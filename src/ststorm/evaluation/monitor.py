@@ -52,7 +52,8 @@ class Monitor:
                     record[f"{branch}_knn"] = scores(self.asked_names, guesses)["macro_f1"]
         values = "  ".join(f"{name} {value:.3g}" for name, value in list(record.items())[2:])
         say(
-            f"epoch {epoch}/{self.epochs}, {time_left(time.monotonic() - self.started, epoch / self.epochs)}: {values}"
+            f"epoch {epoch}/{self.epochs}, "
+            f"{time_left(time.monotonic() - self.started, epoch / self.epochs)}: {values}"
         )
 
 

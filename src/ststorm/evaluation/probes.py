@@ -1,4 +1,4 @@
-"""Fit one head to frozen features. Every setting is fixed or cross-validated on the labels given."""
+"""Fit one head to frozen features. Settings are fixed or cross-validated on the labels given."""
 
 import numpy as np
 import torch
@@ -50,7 +50,7 @@ def fit_head(
 def _choose_strength(
     features: Tensor, targets: Tensor, weights: Tensor, units: np.ndarray
 ) -> Tensor:
-    """The one whose held-out predictions are right most often, with classes weighed as in the fit."""
+    """The one whose held-out predictions are most often right, by the fit's class weights."""
     every = -(-len(features) // MAX_TO_TUNE)
     features, targets = features[::every], targets[::every]
     folds = torch.from_numpy(uniform(units[::every], "fold") * FOLDS).long()
@@ -75,10 +75,10 @@ def _choose_strength(
 def _descend(head: Head, features: Tensor, targets: Tensor, weights: Tensor) -> None:
     """A fixed recipe for heads with a hidden layer or a gate."""
     batch_size = 128
-    steps = max(60, 10 * len(features) // batch_size)
-    optimizer = torch.optim.AdamW(head.parameters(), weight_decay=1.0, fused=True)
+    steps = max(100, 20 * len(features) // batch_size)
+    optimizer = torch.optim.AdamW(head.parameters(), weight_decay=10, fused=True)
     schedule = torch.optim.lr_scheduler.OneCycleLR(
-        optimizer, 3e-3, total_steps=steps, pct_start=0.1
+        optimizer, 1e-3, total_steps=steps, pct_start=0.1
     )
     for _ in range(steps):
         rows = torch.randint(len(features), (batch_size,))
@@ -87,7 +87,7 @@ def _descend(head: Head, features: Tensor, targets: Tensor, weights: Tensor) -> 
             + (features[rows] - head.mean) * (torch.rand(batch_size, len(head.mean)) < 0.5) * 2
         )
         optimizer.zero_grad()
-        F.cross_entropy(head(noisy), targets[rows], weights).backward()
+        F.cross_entropy(head(noisy), targets[rows], weights, label_smoothing=0.2).backward()
         optimizer.step()
         schedule.step()
 

@@ -22,7 +22,7 @@ from ststorm.progress import track
 
 @dataclass
 class Benchmark:
-    """Labels and splits. Features have a row per image, and then perhaps one per stylized test image."""
+    """Labels and splits. Features have a row per image, then perhaps per stylized test image."""
 
     labels: pd.DataFrame
     splits: pd.DataFrame

@@ -20,5 +20,5 @@ def content_direction(first: Tensor, second: Tensor) -> Tensor:
 
 
 def style_residual(token: Tensor, direction: Tensor) -> Tensor:
-    """The part of `token` orthogonal to content. The paper prints z - v, which is not orthogonal."""
+    """The part of `token` orthogonal to content. The paper prints z - v, which is not."""
     return token - (token * direction).sum(dim=-1, keepdim=True) * direction

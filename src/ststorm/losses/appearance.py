@@ -6,7 +6,7 @@ from torch.nn import functional as F
 
 
 def token_consistency_loss(stylized: Tensor, reference: Tensor) -> Tensor:
-    """ST-STORM eq. 19 per element, in units of each scale's spread. Tokens are [batch, scale, dim]."""
+    """ST-STORM eq. 19 per element, over each scale's spread. Tokens are [batch, scale, dim]."""
     reference = reference.detach().float()
     spread = (reference.var(dim=0).mean(dim=-1, keepdim=True) + 1e-4).sqrt()
     return ((stylized - reference).abs() / spread).mean()

@@ -6,7 +6,7 @@ from torch.nn import functional as F
 
 
 def info_nce(queries: Tensor, keys: Tensor, temperature: float) -> Tensor:
-    """The loss of each query [..., n, dim] against keys [..., m, dim], of which key i is its positive."""
+    """The loss of each query [..., n, dim] against keys [..., m, dim]; key i is its positive."""
     queries, keys = F.normalize(queries.float(), dim=-1), F.normalize(keys.float(), dim=-1)
     logits = (queries @ keys.mT).float() / temperature
     return logits.logsumexp(dim=-1) - logits.diagonal(dim1=-2, dim2=-1)

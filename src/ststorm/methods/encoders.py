@@ -1,13 +1,12 @@
 """Encoders that several methods share."""
 
+import torch
 from torch import Tensor
 
 from ststorm.config import MaskedRecipe, Params
 from ststorm.methods.base import Encoder, Features
 from ststorm.networks.backbone import Backbone, mean_and_std
 from ststorm.networks.vit import MaskedVit
-
-import torch
 
 
 class TimmEncoder(Encoder):

@@ -12,6 +12,7 @@ from ststorm.data.augment import as_float, crop, random_boxes, random_crop, reco
 from ststorm.data.batches import Batch, TrainingSet
 from ststorm.losses.alignment import content_direction, dino_loss, distillation_loss, style_residual
 from ststorm.losses.contrastive import info_nce
+from ststorm.losses.jepa import standardise
 from ststorm.losses.pixels import masked_patch_loss
 from ststorm.methods.base import Features, Losses, Method, nonzero, rising_momentum
 from ststorm.methods.encoders import VitEncoder
@@ -51,7 +52,7 @@ class Alignment(nn.Module):
 
     def __init__(self, dim: int, recipe: HygdlParams) -> None:
         super().__init__()
-        self.kind = recipe.alignment
+        self.kind, self.predicts = recipe.alignment, recipe.predictor
         self.predictor = (
             mlp(dim, 4 * dim, dim, batch_norm=True) if recipe.predictor else nn.Identity()
         )
@@ -60,7 +61,8 @@ class Alignment(nn.Module):
             self.register_buffer("centre", torch.zeros(PROTOTYPES))
 
     def forward(self, student: Tensor, teacher: Tensor) -> Tensor:
-        student = self.predictor(student)
+        if self.predicts:  # young class tokens are nearly all alike, so a constant would match them
+            student, teacher = self.predictor(standardise(student)), standardise(teacher)
         if self.kind == "mse":
             return distillation_loss(student, teacher)
         if self.kind == "infonce":

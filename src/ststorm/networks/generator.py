@@ -1,4 +1,4 @@
-"""ST-STORM's generator: a U-Net carries structure, and SPADE paints style on it (eq. 5, 11 to 14)."""
+"""ST-STORM's generator: a U-Net carries structure, and SPADE paints style (eq. 5, 11 to 14)."""
 
 from itertools import pairwise
 
@@ -35,7 +35,7 @@ class Spade(nn.Module):
 
 
 def enlarge(small: Tensor, like: Tensor) -> Tensor:
-    """Bilinear upsampling as one matrix product: its backward pass is far faster than interpolate's."""
+    """Bilinear upsampling as one matrix product, whose backward pass is one too."""
 
     def weights(axis: int) -> Tensor:  # [large, small]
         identity = torch.eye(small.shape[axis], device=small.device)[None]

@@ -62,7 +62,7 @@ class Predictor(nn.Module):
     def forward(
         self, seen: Tensor, visible: Tensor, hidden: Tensor, style: Tensor | None = None
     ) -> Tensor:
-        """From tokens `seen` [batch, count, inputs] at `visible`, [batch, count, outputs] at `hidden`."""
+        """Tokens `seen` [batch, n, inputs] at `visible` give [batch, m, outputs] at `hidden`."""
         known = self.embed(seen) + F.embedding(visible, self.position)
         tokens = torch.cat([known, self.mask_token + F.embedding(hidden, self.position)], dim=1)
         for depth, block in enumerate(self.blocks):

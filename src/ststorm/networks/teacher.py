@@ -8,7 +8,7 @@ from torch import nn
 
 
 class Teacher(nn.Module):
-    """By default it normalises with averaged statistics, so no image's target depends on its batch."""
+    """Its batch norms use the student's averaged statistics, unless `batch_statistics`."""
 
     def __init__(self, student: nn.Module, batch_statistics: bool = False) -> None:
         super().__init__()

@@ -32,7 +32,8 @@ class MaskedVit(nn.Module):
         self.side = image_size // self.patch
         if image_size % self.patch or self.side < 3:
             raise InputError(
-                f"vit.patch_size ({self.patch}) must divide data.image_size ({image_size}) three times or more"
+                f"vit.patch_size ({self.patch}) must divide data.image_size ({image_size}) three "
+                "times or more"
             )
         if not pretrained:  # short runs have no time to learn where patches are
             with torch.no_grad():

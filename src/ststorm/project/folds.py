@@ -14,7 +14,7 @@ from ststorm.stages.files import MANIFEST
 
 
 def run_folds(project: Path, variants: list[str], name: str) -> pd.DataFrame:
-    """Per cent accuracy on each held-out domain, with all source labels. A variant is `KEY=VALUE`s."""
+    """Per cent accuracy on each held-out domain. A variant is a string of `KEY=VALUE`s."""
     if not (project / "dvc.yaml").exists():
         raise InputError("run this in a project made by `ststorm init`")
     for variant in variants:  # a typo in the last variant should not wait for the first to train

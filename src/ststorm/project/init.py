@@ -52,8 +52,9 @@ def init_project(
     tables = _table_copies(source, catalog.label_files)
 
     inferred = {
-        "data.labels": [tables[source / name] for name in catalog.label_files],
-        "data.tasks": catalog.tasks,
+        "data.labels": [tables[source / name] for name in catalog.label_files]
+        or params.data.labels,
+        "data.tasks": catalog.tasks or params.data.tasks,  # auto stays, for labels added later
         "data.group": catalog.group,
         "data.domain": catalog.domain,
     }

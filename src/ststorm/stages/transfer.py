@@ -49,7 +49,7 @@ def _features(params: Params, encoder: Path, stores: list[Path], prefix: str = "
 
 
 def _shortcut_curve(params: Params, scores: pd.DataFrame) -> pd.DataFrame:
-    """HyGDL's diagnostic: content's accuracy on the last task, clean and stylized, through training."""
+    """HyGDL's diagnostic: content's clean and stylized accuracy on the last task, by epoch."""
     benchmark = Benchmark.read(files.LABELS, files.SPLITS, files.FRACTIONS)
     if scores.empty:
         return pd.DataFrame()

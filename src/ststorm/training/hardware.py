@@ -39,7 +39,7 @@ class Hardware:
         self.device = self.fabric.device
         self.autocast = self.fabric.autocast
         if platform.libc_ver()[0] == "glibc":
-            # By default every large tensor is mapped afresh, and faulting it in costs a third of a step.
+            # By default each large tensor is mapped afresh, and page faults take a third of a step.
             libc = ctypes.CDLL(None)
             libc.mallopt(M_MMAP_THRESHOLD, 2**30)
             libc.mallopt(M_TRIM_THRESHOLD, 2**31 - 1)

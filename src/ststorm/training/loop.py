@@ -68,7 +68,8 @@ def fit(
         losses = dict(zip(objective.weights, (total / plan.steps_per_epoch).tolist(), strict=True))
         if broken := [name for name, loss in losses.items() if not math.isfinite(loss)]:
             raise InputError(
-                f"{', '.join(broken)} stopped being finite in epoch {epoch + 1}: lower the optimizer's lr"
+                f"{', '.join(broken)} stopped being finite in epoch {epoch + 1}: lower the "
+                "optimizer's lr"
             )
         history.append({"epoch": epoch + 1, "seconds": time.perf_counter() - started, **losses})
         for callback in callbacks:

@@ -24,7 +24,7 @@ def compile_networks(net: nn.Module) -> None:
 
 
 class Step:
-    """Leaves gradients on the weights, and returns the losses in the order of `objective.weights`."""
+    """Leaves gradients on the weights; returns the losses in the order of `objective.weights`."""
 
     def __init__(self, objective: Objective, hardware: Hardware) -> None:
         self.objective, self.hardware = objective, hardware

@@ -7,8 +7,8 @@ from pathlib import Path
 import pandas as pd
 
 from ststorm.config import DataParams
-from ststorm.data.labels import columns
 from ststorm.data.files import find_files, fold, suffix
+from ststorm.data.labels import columns
 from ststorm.data.labels.folders import SPLIT_NAMES, path_columns
 from ststorm.data.labels.matching import ImageIndex
 from ststorm.data.labels.tables import NotALabelTable, read_table
@@ -32,49 +32,42 @@ class Catalog:
 
 def read_catalog(root: Path, data: DataParams) -> Catalog:
     paths, candidates = find_files(root)
-    catalog = Catalog(paths, path_columns(paths, data.folders, data.pattern))
-    from_folders = ["label"] if "label" in catalog.table else []
+    from_paths = path_columns(paths, data.folders, data.pattern)
+    catalog = Catalog(paths, from_paths)
     listed = _read_label_files(root, candidates, data, catalog)
-    for column in listed:
-        known = (
-            catalog.table.pop(columns.named(catalog.table, column, ""))
-            if fold(column) in map(fold, catalog.table)
-            else ""
-        )
-        # A table's classes replace the folders' whole, as they may be other names for them.
-        catalog.table[column] = listed[column].where(
-            listed[column] != "", "" if fold(column) == "label" else known
-        )
-    table = catalog.table
+    catalog.table = table = _overlay(from_paths, listed)
 
-    def choose(choice: str | None, inferred: str | None, key: str) -> str | None:
-        return (
-            inferred if choice == "auto" else columns.named(table, choice, key) if choice else None
-        )
+    def choose(key: str, inferred: str | None) -> str | None:
+        choice = getattr(data, key)
+        if choice == "auto":
+            return inferred
+        return columns.named(table, choice, f"data.{key}") if choice else None
 
-    catalog.group = choose(
-        data.group, listed.attrs.get("group") or columns.group_column(table), "data.group"
-    )
-    catalog.domain = choose(data.domain, columns.domain_column(table), "data.domain")
-    if data.tasks != "auto":
-        catalog.tasks = list(
-            dict.fromkeys(columns.named(table, task, "data.tasks") for task in data.tasks)
-        )
-    else:
+    catalog.group = choose("group", listed.attrs.get("group") or columns.group_column(table))
+    catalog.domain = choose("domain", columns.domain_column(table))
+    tasks = data.tasks
+    if tasks == "auto":
         free = listed.drop(columns=[catalog.group, catalog.domain, data.date], errors="ignore")
-        catalog.tasks = (
-            listed.attrs.get("tasks")
-            or columns.task_columns(free)
-            or [columns.named(table, task, "") for task in from_folders]
-        )
-        if catalog.label_files and not catalog.tasks:
+        from_folders = ["label"] if "label" in from_paths else []
+        tasks = listed.attrs.get("tasks") or columns.task_columns(free) or from_folders
+        if catalog.label_files and not tasks:
             raise InputError(
-                f"cannot tell what to predict from {columns.listed(catalog.label_files)}: set data.tasks "
-                f"to some of its columns ({columns.listed(listed)}), or to [] for none"
+                f"cannot tell what to predict from {columns.listed(catalog.label_files)}: set "
+                f"data.tasks to some of its columns ({columns.listed(listed)}), or to [] for none"
             )
+    catalog.tasks = list(dict.fromkeys(columns.named(table, task, "data.tasks") for task in tasks))
     for column in filter(None, {*catalog.tasks, catalog.group, catalog.domain}):
         table[column] = columns.one_spelling(table[column])
     return catalog
+
+
+def _overlay(from_paths: pd.DataFrame, listed: pd.DataFrame) -> pd.DataFrame:
+    """Folders fill a table's gaps, except in `label`: the two may name the classes differently."""
+    table = from_paths.rename(columns={fold(column): column for column in listed})
+    for column in listed:
+        fallback = "" if fold(column) == "label" else table.get(column, "")
+        table[column] = listed[column].where(listed[column] != "", fallback)
+    return table
 
 
 def _read_label_files(

@@ -63,7 +63,7 @@ class ContentBranch(nn.Module):
         )
 
     def forward(self, images: Tensor, positives: Tensor, first: Tensor, second: Tensor) -> Losses:
-        """`first` and `second` restyle the leading images; `positives` restyle, or are, all of them."""
+        """`first` and `second` restyle the leading images, and `positives` all of them."""
         count, size, wanted = len(first), self.view_size, self.weights
         boxes = random_boxes(images, MIN_AREA)
         queries, clean = self.student(recolour(crop(images, boxes, size), self.recipe.jitter))

@@ -143,7 +143,12 @@ class StStorm(Method):
         references = self._whole(batch["images"].roll(PICTURES + 1, dims=0)[:PICTURES])
         stylized = self.transfer.paint(sources, references, self.encoder.style)
         restored = self.transfer.paint(stylized, sources, self.encoder.style)
-        return {"source": sources, "reference": references, "stylized": stylized, "reconstruction": restored}
+        return {
+            "source": sources,
+            "reference": references,
+            "stylized": stylized,
+            "reconstruction": restored,
+        }
 
     def after_step(self, progress: float) -> None:
         self.style_teacher.follow(self.encoder.style, self.recipe.momentum)

@@ -18,7 +18,9 @@ class StyleJepa(nn.Module):
         super().__init__()
         self.recipe = recipe = params.ststorm
         self.view_size = max(16, round(params.data.image_size * recipe.style_crop))
-        weights = params.loss.model_dump(include=AGAINST_TEACHER | {"jepa_variance", "jepa_covariance"})
+        weights = params.loss.model_dump(
+            include=AGAINST_TEACHER | {"jepa_variance", "jepa_covariance"}
+        )
         self.weights = nonzero({name: params.loss.jepa * own for name, own in weights.items()})
         self.predictor = Predictor(
             TOKENS, recipe.token_dim, recipe.token_dim, recipe.token_dim, depth=1

@@ -40,7 +40,7 @@ def diversify(images: Round, stylized: Tensor, strength: float) -> Tensor:
 
 class StyleTransfer(nn.Module):
     def __init__(self, params: Params, map_widths: list[int], replay: Tensor) -> None:
-        """`replay` starts the replay buffer: uint8 [pairs, 2, size, size, 3], stylized then source."""
+        """`replay` starts the buffer: uint8 [pair, stylized or source, size, size, 3]."""
         super().__init__()
         self.recipe = recipe = params.ststorm
         self.weights = nonzero(params.loss.model_dump(include=TERMS))

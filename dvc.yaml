@@ -12,6 +12,7 @@ stages:
       - src/ststorm/audit/findings.py
       - src/ststorm/audit/suites.py
       - src/ststorm/data/decode.py
+      - src/ststorm/data/decode_cache.py
       - src/ststorm/data/duplicates.py
       - src/ststorm/data/files.py
       - src/ststorm/data/ingest.py
@@ -156,6 +157,7 @@ stages:
       - src/ststorm/evaluation/features.py
       - src/ststorm/evaluation/finetuning.py
       - src/ststorm/evaluation/metrics.py
+      - src/ststorm/evaluation/probes.py
       - src/ststorm/evaluation/protocol.py
       - src/ststorm/methods
       - src/ststorm/networks

@@ -50,13 +50,9 @@ class CpuRandom(TorchFunctionMode):
 def build(preset_name, settings, hardware):
     params = validate(override(preset(preset_name), settings))
     side, batch_size = store_side(params.data.image_size), params.train.batch_size
-    coarse = np.random.default_rng(0).integers(
-        256, size=(64, side // 8, side // 8, 3), dtype=np.uint8
-    )
+    coarse = np.random.default_rng(0).integers(256, size=(64, side // 8, side // 8, 3), dtype=np.uint8)
     store, rows = coarse.repeat(8, 1).repeat(8, 2), np.arange(STEPS * batch_size) % 64
-    data = TrainingSet(
-        Shelf(store, rows), rows % 2, Shelf(store, rows[::-1]), Shelf(store), np.arange(64) % 2
-    )
+    data = TrainingSet(Shelf(store, rows), rows % 2, Shelf(store, rows[::-1]), Shelf(store), np.arange(64) % 2)
     torch.manual_seed(0)
     is_adain = params.stylize.stylizer == "adain"
     stylizer = AdainStylizer(params.stylize.adain_depth) if is_adain else FourierStylizer()
@@ -66,16 +62,11 @@ def build(preset_name, settings, hardware):
 
 def first_batch(method, plan, hardware):
     batch = method.load(np.arange(plan.batch_size), 0, np.random.default_rng(0))
-    return {
-        name: hardware.upload(value)
-        for name, value in (batch | {"progress": torch.tensor(0.5)}).items()
-    }
+    return {name: hardware.upload(value) for name, value in (batch | {"progress": torch.tensor(0.5)}).items()}
 
 
 def outcome(method, losses):
-    return losses.cpu(), torch.cat(
-        [w.grad.flatten().cpu() for w in method.parameters() if w.grad is not None]
-    )
+    return losses.cpu(), torch.cat([w.grad.flatten().cpu() for w in method.parameters() if w.grad is not None])
 
 
 def gaps(first, second):
@@ -90,9 +81,7 @@ def check(name):
         for hardware in (Hardware("cpu", "fp32"), Hardware("cuda", "fp32")):
             method, plan = build("cpu", settings, hardware)
             with CpuRandom():
-                devices.append(
-                    outcome(method, Step(method, hardware)(first_batch(method, plan, hardware)))
-                )
+                devices.append(outcome(method, Step(method, hardware)(first_batch(method, plan, hardware))))
         for kind in (Step, GraphedStep):
             method, plan = build("cpu", settings, hardware)
             step, batch = kind(method, hardware), first_batch(method, plan, hardware)
@@ -163,10 +152,7 @@ def main():
     options = parser.parse_args()
     agreed = [check(name) for name in options.methods]
     peak = matrix_rate()
-    print(
-        f"{torch.cuda.get_device_name()}, PyTorch {torch.__version__}: {peak / 1e12:.0f} TFLOP/s "
-        "in bf16"
-    )
+    print(f"{torch.cuda.get_device_name()}, PyTorch {torch.__version__}: {peak / 1e12:.0f} TFLOP/s in bf16")
     for name in options.methods:
         measure(name, options.compile, peak)
     raise SystemExit(0 if all(agreed) else "the CUDA path disagrees with its reference")

@@ -57,20 +57,14 @@ def stack(seeds, side=40):
 def make_method(settings=None, count=32):
     """A method with its plan and hardware, over `count` pictures."""
     params, store, domains = make_params(settings), stack(range(count)), np.arange(count) % 2
-    data = TrainingSet(
-        Shelf(store), domains, Shelf(255 - store), Shelf(stack(range(100, 108))), np.arange(8) % 2
-    )
-    bank = StyleBank(
-        FourierStylizer(), FourierStylizer().describe(as_float(data.bank[np.arange(8)]))
-    )
+    data = TrainingSet(Shelf(store), domains, Shelf(255 - store), Shelf(stack(range(100, 108))), np.arange(8) % 2)
+    bank = StyleBank(FourierStylizer(), FourierStylizer().describe(as_float(data.bank[np.arange(8)])))
     hardware = Hardware("cpu", "fp32")
     return *prepare(params, data, bank, hardware), hardware
 
 
 def first_batch(method, progress=0.5):
-    return method.load(np.arange(16), 0, np.random.default_rng(0)) | {
-        "progress": torch.tensor(progress)
-    }
+    return method.load(np.arange(16), 0, np.random.default_rng(0)) | {"progress": torch.tensor(progress)}
 
 
 def losses_of(method, batch=None):
@@ -85,8 +79,5 @@ def reached(method, loss, parts):
     return {
         part
         for part in parts
-        if any(
-            weight.grad is not None and weight.grad.any()
-            for weight in method.get_submodule(part).parameters()
-        )
+        if any(weight.grad is not None and weight.grad.any() for weight in method.get_submodule(part).parameters())
     }

@@ -4,15 +4,7 @@ import pytest
 
 from ststorm.config import Params
 from ststorm.errors import InputError
-from ststorm.params import (
-    override,
-    parse_overrides,
-    preset,
-    read_presets,
-    read_yaml,
-    validate,
-    write_yaml,
-)
+from ststorm.params import override, parse_overrides, preset, read_presets, read_yaml, validate, write_yaml
 from tests.helpers import ROOT, make_params
 
 
@@ -45,14 +37,8 @@ def test_a_bad_param_is_named_with_what_it_allows(setting, message):
 
 
 def test_values_are_read_as_people_type_them():
-    params = make_params(
-        parse_overrides(["mae.optimizer.lr=1e-4", "data.tasks=dx", "+transfer.targets.a=b"])
-    )
-    assert (params.mae.optimizer.lr, params.data.tasks, params.transfer.targets) == (
-        1e-4,
-        ["dx"],
-        {"a": "b"},
-    )
+    params = make_params(parse_overrides(["mae.optimizer.lr=1e-4", "data.tasks=dx", "+transfer.targets.a=b"]))
+    assert (params.mae.optimizer.lr, params.data.tasks, params.transfer.targets) == (1e-4, ["dx"], {"a": "b"})
 
 
 def keys(model):
@@ -61,9 +47,7 @@ def keys(model):
 
 
 def test_every_param_is_used_and_documented():
-    source = "".join(
-        path.read_text() for path in (ROOT / "src").rglob("*.py") if path.name != "config.py"
-    )
+    source = "".join(path.read_text() for path in (ROOT / "src").rglob("*.py") if path.name != "config.py")
     manual = (ROOT / "docs/params.md").read_text()
     assert [key for key in keys(Params) if not re.search(rf'[."]{key}\b', source)] == []
     assert [key for key in keys(Params) if not re.search(rf"[`.]{key}`", manual)] == []

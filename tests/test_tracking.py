@@ -10,10 +10,7 @@ from tests.helpers import make_params
 
 def test_simultaneous_first_opens_share_one_database(tmp_path):
     code = "import sys; from ststorm.tracking import *; print(connect(Path(sys.argv[1]))[1])"
-    processes = [
-        subprocess.Popen([sys.executable, "-c", code, tmp_path], stdout=subprocess.PIPE)
-        for _ in range(3)
-    ]
+    processes = [subprocess.Popen([sys.executable, "-c", code, tmp_path], stdout=subprocess.PIPE) for _ in range(3)]
     assert [process.communicate()[0] for process in processes] == [b"1\n"] * 3
 
 

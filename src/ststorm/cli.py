@@ -16,26 +16,16 @@ app = typer.Typer(
     no_args_is_help=True,
     pretty_exceptions_enable=False,
 )
-Labels = Annotated[
-    list[Path] | None, typer.Option("--labels", help="A label table; repeat for one per split.")
-]
-Settings = Annotated[
-    list[str] | None,
-    typer.Option("-S", "--set-param", metavar="KEY=VALUE", help="Override a param."),
-]
+Labels = Annotated[list[Path] | None, typer.Option("--labels", help="A label table; repeat for one per split.")]
+Settings = Annotated[list[str] | None, typer.Option("-S", "--set-param", metavar="KEY=VALUE", help="Override a param.")]
 
 
 def _overrides(settings: list[str] | None, labels: list[Path] | None, data: Path) -> dict[str, Any]:
     from ststorm.params import parse_overrides
 
     # A name that is not found from here is looked for in the data folder.
-    found = [
-        path if path.exists() or not (data / path).exists() else data / path
-        for path in labels or []
-    ]
-    return parse_overrides(settings or []) | (
-        {"data.labels": [str(path.resolve()) for path in found]} if found else {}
-    )
+    found = [path if path.exists() or not (data / path).exists() else data / path for path in labels or []]
+    return parse_overrides(settings or []) | ({"data.labels": [str(path.resolve()) for path in found]} if found else {})
 
 
 @app.command()
@@ -44,14 +34,9 @@ def init(
     data: Annotated[Path, typer.Option(help="Your images. They are copied, never changed.")],
     labels: Labels = None,
     preset: Annotated[
-        str | None,
-        typer.Option(
-            help="cpu, gpu, paper-ststorm or paper-hygdl; the default follows the hardware."
-        ),
+        str | None, typer.Option(help="cpu, gpu, paper-ststorm or paper-hygdl; the default follows the hardware.")
     ] = None,
-    scratch: Annotated[
-        bool, typer.Option("--scratch", help="Start from random weights, with no download.")
-    ] = False,
+    scratch: Annotated[bool, typer.Option("--scratch", help="Start from random weights, with no download.")] = False,
     settings: Settings = None,
 ) -> None:
     """Make a git and DVC project for your images."""
@@ -62,10 +47,7 @@ def init(
 
         preset = "gpu" if torch.cuda.is_available() else "cpu"
     catalog = init_project(directory, data, preset, scratch, _overrides(settings, labels, data))
-    print(
-        f"Made {directory} with the {preset} preset and {len(catalog.paths)} image files. In "
-        "params.yaml:"
-    )
+    print(f"Made {directory} with the {preset} preset and {len(catalog.paths)} image files. In params.yaml:")
     for key, value in {
         "labels": catalog.label_files,
         "tasks": catalog.tasks,
@@ -77,10 +59,7 @@ def init(
         print(note)
     if not catalog.tasks:
         print("No labels were found: the pipeline will pretrain and embed only.")
-    print(
-        f"Next:\n  cd {shlex.quote(str(directory))}\n  dvc repro\n  git add -A && git commit -m "
-        "'First run'"
-    )
+    print(f"Next:\n  cd {shlex.quote(str(directory))}\n  dvc repro\n  git add -A && git commit -m 'First run'")
     print("  dvc exp run -S loss.jepa=0 && dvc metrics diff")
 
 
@@ -108,12 +87,9 @@ def audit(
 @app.command()
 def folds(
     variants: Annotated[
-        list[str] | None,
-        typer.Argument(help="Overrides to compare, such as 'method=mae mae.restyle=bss'."),
+        list[str] | None, typer.Argument(help="Overrides to compare, such as 'method=mae mae.restyle=bss'.")
     ] = None,
-    name: Annotated[
-        str | None, typer.Option(help="What the experiments' names begin with.")
-    ] = None,
+    name: Annotated[str | None, typer.Option(help="What the experiments' names begin with.")] = None,
 ) -> None:
     """In a project: hold out each domain in turn, and print the accuracies."""
     from ststorm.project.folds import run_folds

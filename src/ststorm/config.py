@@ -37,9 +37,7 @@ class DataParams(Section):
     domain: str | None
     date: str | None
     image_size: Annotated[int, Field(ge=32, le=1024, multiple_of=32)]
-    margins: Annotated[
-        list[Annotated[float, Field(ge=0, le=0.4)]], Field(min_length=4, max_length=4)
-    ]
+    margins: Annotated[list[Annotated[float, Field(ge=0, le=0.4)]], Field(min_length=4, max_length=4)]
     max_unreadable: Share
 
 

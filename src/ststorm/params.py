@@ -15,13 +15,7 @@ from ststorm.errors import InputError
 PACKAGE = Path(__file__).parent
 # A wheel carries the pipeline's files; in a checkout or a project they are at the top level.
 TEMPLATE = PACKAGE / "template" if (PACKAGE / "template").is_dir() else PACKAGE.parents[1]
-BOUNDS = {
-    "ge": "at least",
-    "gt": "above",
-    "le": "at most",
-    "lt": "below",
-    "multiple_of": "a multiple of",
-}
+BOUNDS = {"ge": "at least", "gt": "above", "le": "at most", "lt": "below", "multiple_of": "a multiple of"}
 
 
 def read_yaml(path: Path) -> Any:
@@ -87,9 +81,7 @@ def preset(name: str, pretrained: bool = False) -> Any:
     presets = read_presets()
     if name not in presets:
         raise InputError(f"unknown preset {name!r}; allowed: {', '.join(presets)}")
-    start = {"model.pretrained": pretrained} | (
-        presets[name].get("pretrained", {}) if pretrained else {}
-    )
+    start = {"model.pretrained": pretrained} | (presets[name].get("pretrained", {}) if pretrained else {})
     return override(read_yaml(TEMPLATE / "params.yaml"), presets[name]["params"] | start)
 
 

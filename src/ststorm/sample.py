@@ -22,10 +22,7 @@ Colour = tuple[int, ...]
 OBJECTS = {
     "house": ["-.7,1 -.7,0 .7,0 .7,1", "-1,0 0,-.9 1,0"],
     "tree": ["-.12,1 -.12,.5 .12,.5 .12,1", "-.7,.55 -.25,-.1 -.5,-.1 0,-1 .5,-.1 .25,-.1 .7,.55"],
-    "truck": [
-        "-1,.7 -1,-.3 .35,-.3 .35,.7",
-        ".35,.7 .35,0 .75,0 1,.35 1,.7 .8,1 .5,.7 -.4,.7 -.6,1 -.8,.7",
-    ],
+    "truck": ["-1,.7 -1,-.3 .35,-.3 .35,.7", ".35,.7 .35,0 .75,0 1,.35 1,.7 .8,1 .5,.7 -.4,.7 -.6,1 -.8,.7"],
     "boat": ["-1,.55 1,.55 .6,1 -.6,1", "-.1,.55 -.1,-1 .8,.35 0,.35 0,.55"],
     "windmill": [
         "-.25,1 -.08,-.3 .08,-.3 .25,1",
@@ -36,9 +33,7 @@ WEATHER = ("clear", "fog", "rain", "snow", "dust")
 
 
 def _shade(colour: Colour, rng: np.random.Generator, spread: float) -> Colour:
-    return tuple(
-        (np.array(colour) * rng.uniform(1 - spread, 1 + spread)).round().astype(int).tolist()
-    )
+    return tuple((np.array(colour) * rng.uniform(1 - spread, 1 + spread)).round().astype(int).tolist())
 
 
 def _scene(name: str, rng: np.random.Generator) -> Image.Image:
@@ -46,10 +41,7 @@ def _scene(name: str, rng: np.random.Generator) -> Image.Image:
     image = Image.new("RGB", (CANVAS, CANVAS), _shade((150, 175, 205), rng, 0.2))
     draw = ImageDraw.Draw(image)
     for level, colour in ((0.6, (120, 145, 125)), (0.75, (135, 150, 100))):
-        ridge = [
-            (x, round(CANVAS * (level + rng.uniform(-0.07, 0.07))))
-            for x in range(0, CANVAS + 1, CANVAS // 4)
-        ]
+        ridge = [(x, round(CANVAS * (level + rng.uniform(-0.07, 0.07)))) for x in range(0, CANVAS + 1, CANVAS // 4)]
         draw.polygon([*ridge, (CANVAS, CANVAS), (0, CANVAS)], _shade(colour, rng, 0.2))
     scale = CANVAS * rng.uniform(0.2, 0.36) * np.array([rng.choice([-1, 1]), 1])
     centre = CANVAS * (0.5 + rng.uniform(-0.14, 0.14, 2))
@@ -64,9 +56,7 @@ def _weather(image: Image.Image, name: str, rng: np.random.Generator) -> Image.I
     draw = ImageDraw.Draw(image, "RGBA")
     if name == "rain":
         slant = rng.uniform(-6, 6)
-        for x, y, length in rng.uniform(
-            (0, -10, 0.5), (CANVAS, CANVAS, 1.5), (round(90 * amount), 3)
-        ):
+        for x, y, length in rng.uniform((0, -10, 0.5), (CANVAS, CANVAS, 1.5), (round(90 * amount), 3)):
             draw.line([x, y, x + slant * length, y + 16 * length], (235, 240, 255, 130), width=2)
     elif name == "snow":
         for x, y, radius in rng.uniform((0, 0, 1), (CANVAS, CANVAS, 2.5), (round(110 * amount), 3)):
@@ -101,10 +91,7 @@ def ensure_sample(project: Path) -> None:
         return
     pointer = read_yaml(project / "data.dvc")
     if pointer["outs"][0]["md5"] != pointer.get("meta", {}).get("sample"):
-        raise InputError(
-            "data.dvc points at your own data, which is missing here: run `dvc pull` or `dvc "
-            "checkout`"
-        )
+        raise InputError("data.dvc points at your own data, which is missing here: run `dvc pull` or `dvc checkout`")
     with tempfile.TemporaryDirectory(dir=project) as scratch:  # never leave half a sample
         write_sample(Path(scratch, "data"))
         Path(scratch, "data").rename(project / "data")

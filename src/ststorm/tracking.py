@@ -20,9 +20,7 @@ from ststorm.params import read_yaml
 from ststorm.progress import say
 
 COMPLETE = "ststorm.complete"
-os.environ.setdefault(
-    "MLFLOW_HTTP_REQUEST_MAX_RETRIES", "1"
-)  # the default stalls training for minutes
+os.environ.setdefault("MLFLOW_HTTP_REQUEST_MAX_RETRIES", "1")  # the default stalls training for minutes
 
 
 def connect(workspace: Path) -> tuple[MlflowClient, str]:
@@ -36,9 +34,7 @@ def connect(workspace: Path) -> tuple[MlflowClient, str]:
             return client, experiment.experiment_id
         # A server has its own place for artifacts; a database would use the temporary folder.
         is_server = uri and uri.startswith(("http", "databricks"))
-        return client, client.create_experiment(
-            name, None if is_server else (folder / "artifacts").as_uri()
-        )
+        return client, client.create_experiment(name, None if is_server else (folder / "artifacts").as_uri())
 
 
 class LiveRun:
@@ -94,9 +90,7 @@ def finish_run(
         if not (run_id and opened) or COMPLETE in opened[0].data.tags:
             run_id = _start(client, experiment, params)
             client.log_batch(run_id, _curve_points(history))
-        settings = [
-            Param(key, str(value)) for key, value in _flatten(params.model_dump(mode="json"))
-        ]
+        settings = [Param(key, str(value)) for key, value in _flatten(params.model_dump(mode="json"))]
         finals = [Metric(key, value, _now(), 0) for key, value in _flatten(metrics) if value != {}]
         client.log_batch(run_id, finals, settings)
         for path in artifacts:
@@ -105,9 +99,7 @@ def finish_run(
             client.set_tag(run_id, key, value)
         client.set_terminated(run_id)
     except (MlflowException, OSError) as error:
-        raise InputError(
-            f"cannot log to MLflow; every result is kept, so fix this and rerun: {error}"
-        ) from error
+        raise InputError(f"cannot log to MLflow; every result is kept, so fix this and rerun: {error}") from error
 
 
 def _start(client: MlflowClient, experiment: str, params: Params) -> str:
@@ -116,9 +108,7 @@ def _start(client: MlflowClient, experiment: str, params: Params) -> str:
 
 
 def _origin() -> dict[str, str]:
-    commit = subprocess.run(
-        ["git", "rev-parse", "--verify", "-q", "HEAD"], capture_output=True, text=True
-    )
+    commit = subprocess.run(["git", "rev-parse", "--verify", "-q", "HEAD"], capture_output=True, text=True)
     return {
         "mlflow.source.git.commit": commit.stdout.strip(),
         "data_hash": read_yaml(Path("data.dvc"))["outs"][0]["md5"],
@@ -137,9 +127,7 @@ def _curve_points(history: list[dict[str, float]]) -> list[Metric]:
 def _flatten(nested: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
     for key, value in nested.items():
         name = prefix + re.sub(r"[^\w -]", "_", key)[:60]  # MLflow refuses other characters
-        yield from (
-            _flatten(value, f"{name}.") if isinstance(value, dict) and value else [(name, value)]
-        )
+        yield from (_flatten(value, f"{name}.") if isinstance(value, dict) and value else [(name, value)])
 
 
 def _now() -> int:

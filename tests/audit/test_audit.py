@@ -15,12 +15,7 @@ from tests.helpers import picture, write_pictures
 def messy(tmp_path):
     write_pictures(
         tmp_path,
-        [
-            f"{split}/{name}/{n}.png"
-            for split in ("train", "test")
-            for name in "ab"
-            for n in range(8)
-        ]
+        [f"{split}/{name}/{n}.png" for split in ("train", "test") for name in "ab" for n in range(8)]
         + ["test/c/0.png"],
     )
     picture(0).resize((128, 96)).save(tmp_path / "test/a/resized.jpg", quality=95)
@@ -35,23 +30,13 @@ def audit(*arguments):
 
 def test_json_holds_every_finding(messy):
     found = json.loads(audit(messy, "--json").stdout)
-    assert (found["images"], found["skipped"], found["duplicates"], found["exact_duplicates"]) == (
-        35,
-        1,
-        2,
-        1,
-    )
+    assert (found["images"], found["skipped"], found["duplicates"], found["exact_duplicates"]) == (35, 1, 2, 1)
     assert found["classes"] == {"label": {"a": 17, "b": 17, "c": 1}}
     assert found["left_out"] == ["train/a/0.png"]
-    assert found["conflicting_labels"] == [
-        "one picture, label differs: train/a/1.png is a, train/b/copy.png is b"
-    ]
+    assert found["conflicting_labels"] == ["one picture, label differs: train/a/1.png is a, train/b/copy.png is b"]
     assert found["rare_classes"] == ["label: c (1)"]
     assert "label: c is not in train" in found["absent_classes"]
-    assert [check["suite"] for check in found["checks"] if not check["passed"]] == [
-        "labels",
-        "labels",
-    ]
+    assert [check["suite"] for check in found["checks"] if not check["passed"]] == ["labels", "labels"]
 
 
 def test_too_many_unreadable_files_fail_and_are_listed(messy):
@@ -72,8 +57,7 @@ def test_a_folder_with_no_labels_says_so(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("tie", "columns"),
-    [("picture", {"picture": [0, 0], "group": ""}), ("group", {"picture": [0, 1], "group": "g"})],
+    ("tie", "columns"), [("picture", {"picture": [0, 0], "group": ""}), ("group", {"picture": [0, 1], "group": "g"})]
 )
 def test_the_splits_suite_catches_a_leak(tie, columns):
     with pytest.raises(InputError, match=f"^a {tie} lies in two splits$"):

@@ -21,13 +21,9 @@ def test_each_image_gets_its_own_draw(change):
 def test_boxes_cut_where_they_say_even_under_autocast():
     with torch.autocast("cpu"):
         assert torch.allclose(
-            augment.crop(IMAGE, torch.tensor([[0.5, 0.5, 0.5, -0.5]]), 16),
-            IMAGE[..., :16, 16:],
-            atol=1e-5,
+            augment.crop(IMAGE, torch.tensor([[0.5, 0.5, 0.5, -0.5]]), 16), IMAGE[..., :16, 16:], atol=1e-5
         )
-        assert torch.allclose(
-            augment.crop(IMAGE, torch.tensor([[-1.0, 1, 0, 0]]), 32), IMAGE.flip(3), atol=1e-5
-        )
+        assert torch.allclose(augment.crop(IMAGE, torch.tensor([[-1.0, 1, 0, 0]]), 32), IMAGE.flip(3), atol=1e-5)
 
 
 def test_boxes_stay_inside_the_image():
@@ -37,9 +33,7 @@ def test_boxes_stay_inside_the_image():
 
 
 def test_neutral_settings_change_nothing_and_blur_keeps_the_mean():
-    assert torch.allclose(
-        augment.solarize(augment.blur(augment.recolour(IMAGE, 0), 0), 0), IMAGE, atol=1e-6
-    )
+    assert torch.allclose(augment.solarize(augment.blur(augment.recolour(IMAGE, 0), 0), 0), IMAGE, atol=1e-6)
     assert augment.recolour(IMAGE, 0, greyscale=1).std(dim=1).max() < 1e-6
     large = torch.rand(8, 3, 224, 224)
     assert augment.blur(large, 1).std() < 0.9 * large.std()

@@ -22,12 +22,7 @@ def pictures(frames):
 
 def test_resized_and_re_encoded_copies_are_found():
     copies = [saved_again(3, (160, 120), 70), saved_again(5, (400, 300), 30), picture(7, (80, 80))]
-    assert find_duplicates([stack(range(20), 80), np.stack(copies)]).tolist() == [
-        *range(20),
-        3,
-        5,
-        7,
-    ]
+    assert find_duplicates([stack(range(20), 80), np.stack(copies)]).tolist() == [*range(20), 3, 5, 7]
 
 
 def test_plain_fog_is_not_a_duplicate():
@@ -39,14 +34,7 @@ def test_one_camera_in_different_weather_is_not_a_duplicate():
     scene = stack([0], 80)[0].astype(float)
     passing_car = scene.copy()
     passing_car[50:60, 30:44] = 255
-    frames = [
-        scene,
-        0.8 * scene + 40,
-        0.6 * scene + 80,
-        0.85 * scene,
-        scene * [1, 1, 0.85],
-        passing_car,
-    ]
+    frames = [scene, 0.8 * scene + 40, 0.6 * scene + 80, 0.85 * scene, scene * [1, 1, 0.85], passing_car]
     assert pictures(np.stack(frames)).tolist() == list(range(6))
 
 
@@ -60,7 +48,5 @@ def test_held_out_images_cannot_return_as_styles(tmp_path):
     (tmp_path / "styles").mkdir()
     for seed in (0, 3, 9):
         saved_again(seed, (200, 150), 90).save(tmp_path / f"styles/{seed}.png")
-    styles = read_styles(
-        tmp_path / "styles", 8, tmp_path / "store.npy", np.array([2, 3]), tmp_path / "cache"
-    )
+    styles = read_styles(tmp_path / "styles", 8, tmp_path / "store.npy", np.array([2, 3]), tmp_path / "cache")
     assert is_copy([stack([0, 3, 9], 80)], [styles]).tolist() == [True, False, True]

@@ -12,16 +12,12 @@ from tests.helpers import make_params, stack, write_pictures
 
 
 def read(name, tmp_path):
-    data = ingest(
-        lay_out(name, tmp_path / "root", tmp_path / "out"), make_params().data, tmp_path / "cache"
-    )
+    data = ingest(lay_out(name, tmp_path / "root", tmp_path / "out"), make_params().data, tmp_path / "cache")
     return data, sorted(zip(data.manifest.given, data.labels.label, strict=True))
 
 
 def test_flowers(tmp_path):
-    folder = write_pictures(
-        tmp_path / "root/flowers-102", [f"jpg/image_0000{n}.jpg" for n in (1, 2, 3)]
-    )
+    folder = write_pictures(tmp_path / "root/flowers-102", [f"jpg/image_0000{n}.jpg" for n in (1, 2, 3)])
     savemat(folder / "imagelabels.mat", {"labels": [[7, 102, 7]]})
     savemat(folder / "setid.mat", {"trnid": [[2]], "valid": [[3]], "tstid": [[1]]})
     assert read("flowers102", tmp_path)[1] == [
@@ -32,9 +28,7 @@ def test_flowers(tmp_path):
 
 
 def test_pets(tmp_path):
-    folder = write_pictures(
-        tmp_path / "root/oxford-iiit-pet", ["images/great_pyrenees_1.jpg", "images/Bengal_10.jpg"]
-    )
+    folder = write_pictures(tmp_path / "root/oxford-iiit-pet", ["images/great_pyrenees_1.jpg", "images/Bengal_10.jpg"])
     (folder / "annotations").mkdir()
     (folder / "annotations/trainval.txt").write_text("great_pyrenees_1 16 2 10\n")
     (folder / "annotations/test.txt").write_text("Bengal_10 6 1 2\n")
@@ -47,15 +41,10 @@ def test_cifar(tmp_path):
     (folder / "meta").write_bytes(pickle.dumps({"fine_label_names": ["apple", "train"]}))
     for label, split in enumerate(("test", "train")):
         planes = stack([label], 32).transpose(0, 3, 1, 2).reshape(1, -1)
-        (folder / split).write_bytes(
-            pickle.dumps({"data": planes, "fine_labels": [label]}, protocol=2 + 3 * label)
-        )
+        (folder / split).write_bytes(pickle.dumps({"data": planes, "fine_labels": [label]}, protocol=2 + 3 * label))
     data, found = read("cifar100", tmp_path)
     assert found == [("test", "00_apple"), ("train", "01_train")]
-    assert (
-        np.abs(next(data.cache.read(data.manifest.sha.tolist())).astype(int) - stack([0, 1])).mean()
-        < 3
-    )
+    assert np.abs(next(data.cache.read(data.manifest.sha.tolist())).astype(int) - stack([0, 1])).mean() < 3
     (folder / "meta").write_bytes(pickle.dumps(os.getcwd))
     with pytest.raises(InputError, match="not a CIFAR-100 file"):
         read("cifar100", tmp_path)

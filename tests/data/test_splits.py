@@ -16,19 +16,13 @@ LABELS = st.sampled_from(["a", "b", "c", ""])
 
 
 def images(splits):
-    return st.lists(
-        st.tuples(st.integers(0, 150), GROUPS, LABELS, st.sampled_from(splits)),
-        min_size=8,
-        max_size=120,
-    )
+    return st.lists(st.tuples(st.integers(0, 150), GROUPS, LABELS, st.sampled_from(splits)), min_size=8, max_size=120)
 
 
 def tables(rows, **columns):
     manifest = pd.DataFrame(rows, columns=["picture", "group", "label", "given"])
     manifest = manifest.assign(
-        sha=[f"sha{row}" for row in manifest.index],
-        path="file",
-        **{"domain": "", "date": ""} | columns,
+        sha=[f"sha{row}" for row in manifest.index], path="file", **{"domain": "", "date": ""} | columns
     )
     return manifest, manifest[["label"]]
 
@@ -55,9 +49,7 @@ def test_every_image_has_one_split_with_its_copies_and_group(rows):
 def test_adding_images_moves_no_old_one(old, new):
     before = assign_splits(*tables(old), DEFAULT, {})
     manifest, labels = tables(old + new)
-    after = assign_splits(
-        manifest, labels, DEFAULT, dict(zip(before.sha, before.split, strict=True))
-    )
+    after = assign_splits(manifest, labels, DEFAULT, dict(zip(before.sha, before.split, strict=True)))
     assert after.split[: len(old)].tolist() == before.split.tolist()
     assert_no_leak(manifest, after)
     again = assign_splits(manifest, labels, DEFAULT, dict(zip(after.sha, after.split, strict=True)))
@@ -80,13 +72,8 @@ def test_fractions_are_nested_training_labels_with_every_class(rows):
     splits = assign_splits(manifest, labels, DEFAULT, {})
     fractions = draw_fractions(splits, labels, 2, 0)
     (everything,) = labelled_rows(fractions, "label", 100)
-    assert (
-        everything.tolist()
-        == np.flatnonzero((splits.split == "train") & (labels.label != "")).tolist()
-    )
-    for few, some in zip(
-        labelled_rows(fractions, "label", 1), labelled_rows(fractions, "label", 10), strict=True
-    ):
+    assert everything.tolist() == np.flatnonzero((splits.split == "train") & (labels.label != "")).tolist()
+    for few, some in zip(labelled_rows(fractions, "label", 1), labelled_rows(fractions, "label", 10), strict=True):
         assert set(few) <= set(some) <= set(everything)
         assert set(labels.label[few]) == set(labels.label[everything])
 
@@ -103,9 +90,7 @@ def test_shares_and_fractions_have_their_sizes():
 
 
 def test_a_new_image_that_links_training_to_test_is_left_out():
-    manifest, labels = tables(
-        [(0, "x", "a", ""), (1, "y", "a", ""), (1, "x", "a", ""), (1, "", "a", "")]
-    )
+    manifest, labels = tables([(0, "x", "a", ""), (1, "y", "a", ""), (1, "x", "a", ""), (1, "", "a", "")])
     splits = assign_splits(manifest, labels, DEFAULT, {"sha0": "train", "sha1": "test"})
     assert splits.split.tolist() == ["train", "test", "left_out", "test"]
 
@@ -118,15 +103,8 @@ def test_with_no_test_labels_the_users_validation_images_are_scored():
 
 def test_a_held_out_domain_is_the_test_split_and_nothing_else():
     manifest, labels = plain(90, domain=["art", "photo", "sketch"] * 30)
-    partition = make_params(
-        {"partition.targets": ["Sketch"], "partition.sources": ["art"]}
-    ).partition
-    found = (
-        assign_splits(manifest, labels, partition, {})
-        .groupby(manifest.domain)
-        .split.agg(set)
-        .to_dict()
-    )
+    partition = make_params({"partition.targets": ["Sketch"], "partition.sources": ["art"]}).partition
+    found = assign_splits(manifest, labels, partition, {}).groupby(manifest.domain).split.agg(set).to_dict()
     assert found == {"art": {"train", "validation"}, "photo": {"unused"}, "sketch": {"test"}}
     with pytest.raises(InputError, match=r"'oil' is not a domain.*art, photo, sketch"):
         assign_splits(manifest, labels, make_params({"partition.targets": ["oil"]}).partition, {})
@@ -134,9 +112,7 @@ def test_a_held_out_domain_is_the_test_split_and_nothing_else():
 
 def test_a_split_by_date():
     manifest, labels = plain(3, date=["2025-01-31", "2025-02-01", "2025-03-01"])
-    partition = make_params(
-        {"partition.validation_from": "2025-02-01", "partition.test_from": "2025-03-01"}
-    ).partition
+    partition = make_params({"partition.validation_from": "2025-02-01", "partition.test_from": "2025-03-01"}).partition
     assert assign_splits(manifest, labels, partition, {}).split.tolist() == list(SPLITS)
 
 
@@ -156,7 +132,5 @@ def test_pseudo_domains_follow_looks_or_a_column(by):
     store = stack(range(20))
     store[::2] //= 4
     manifest, _ = plain(20, domain=["night", "day"] * 10)
-    domains = assign_pseudo_domains(
-        manifest, [store], make_params({"partition.pseudo_domains_by": by}).partition
-    )
+    domains = assign_pseudo_domains(manifest, [store], make_params({"partition.pseudo_domains_by": by}).partition)
     assert domains.tolist() in ([0, 1] * 10, [1, 0] * 10)

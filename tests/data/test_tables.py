@@ -18,12 +18,8 @@ def read(tmp_path):
 
     def read_with(tables, **settings):
         for name, content in tables.items():
-            (tmp_path / name).write_bytes(
-                content if isinstance(content, bytes) else content.encode()
-            )
-        return read_catalog(
-            tmp_path, make_params({f"data.{key}": value for key, value in settings.items()}).data
-        )
+            (tmp_path / name).write_bytes(content if isinstance(content, bytes) else content.encode())
+        return read_catalog(tmp_path, make_params({f"data.{key}": value for key, value in settings.items()}).data)
 
     return read_with
 
@@ -42,9 +38,7 @@ def read(tmp_path):
         CLEAN.replace(".png", ".JPG"),
         CLEAN.replace(".png", "").replace("\n000", "\n"),
         CLEAN.replace("é", "e\u0301"),
-        CLEAN.replace("\n0001", "\nD:\\mine\\day one\\0001").replace(
-            "\n0003", "\n/home/me/elsewhere/0003"
-        ),
+        CLEAN.replace("\n0001", "\nD:\\mine\\day one\\0001").replace("\n0003", "\n/home/me/elsewhere/0003"),
         CLEAN.replace("image,label", "Image,LABEL"),
         CLEAN.removeprefix("image,label\n"),
         "\ufeff" + CLEAN,
@@ -57,11 +51,7 @@ def read(tmp_path):
 def test_a_table_saved_another_way_reads_the_same(read, text):
     catalog = read({"labels.csv": text})
     (task,) = catalog.tasks
-    assert (task.lower(), catalog.table[task].tolist(), catalog.rows_without_file) == (
-        "label",
-        CLASSES,
-        [],
-    )
+    assert (task.lower(), catalog.table[task].tolist(), catalog.rows_without_file) == ("label", CLASSES, [])
 
 
 @pytest.mark.parametrize("kind", ["xlsx", "parquet", "jsonl", "json"])
@@ -94,10 +84,7 @@ def test_roles_are_inferred_and_can_be_named(read):
 
 def test_one_file_per_split_and_one_hot_columns(read):
     catalog = read(
-        {
-            "train.csv": "image,MEL,NV,BCC\n0001,1.0,0.0,0.0\n0002,0,0,1\n",
-            "test.csv": "image,MEL,NV,BCC\n0003,0,1,0\n",
-        }
+        {"train.csv": "image,MEL,NV,BCC\n0001,1.0,0.0,0.0\n0002,0,0,1\n", "test.csv": "image,MEL,NV,BCC\n0003,0,1,0\n"}
     )
     assert catalog.tasks == ["label"]
     assert catalog.table[["label", "split"]].to_numpy().tolist() == [
@@ -114,28 +101,14 @@ def test_bdd100k(read):
         for n, sky in ((1, "rainy"), (2, "undefined"))
     ]
     catalog = read({"bdd100k_labels_images_val.json": json.dumps(frames)})
-    assert (catalog.tasks, catalog.table.weather.tolist()) == (
-        ["weather", "scene"],
-        ["rainy", "", "", ""],
-    )
+    assert (catalog.tasks, catalog.table.weather.tolist()) == (["weather", "scene"], ["rainy", "", "", ""])
 
 
 def test_weather_multitask(read):
     def record(name, sky):
-        return {
-            name: {
-                "image_name": name,
-                "image_path": f"D:\\w\\{name}",
-                "folder": "c",
-                "id": 0,
-                "Sky": sky,
-            }
-        }
+        return {name: {"image_name": name, "image_path": f"D:\\w\\{name}", "folder": "c", "id": 0, "Sky": sky}}
 
-    clips = {
-        "c1": record("0001.png", "rain") | record("0002.png", "None"),
-        "c2": record("0003.png", None),
-    }
+    clips = {"c1": record("0001.png", "rain") | record("0002.png", "None"), "c2": record("0003.png", None)}
     catalog = read({"w.json": json.dumps(clips), "w-classes.json": '{"Sky": ["Rain", "None"]}'})
     assert (catalog.tasks, catalog.group) == (["Sky"], "folder")
     assert catalog.table[["Sky", "folder"]].to_numpy().tolist() == [
@@ -148,10 +121,7 @@ def test_weather_multitask(read):
 
 def test_conflicts_and_rows_with_no_file_are_reported_not_guessed(read):
     catalog = read(
-        {
-            "labels.csv": "image,label\ngone.png,a\n0001,a\n0001,b\n0002,a\n0002,A\n"
-            "extra/0001.png,c\n0003,b\n"
-        }
+        {"labels.csv": "image,label\ngone.png,a\n0001,a\n0001,b\n0002,a\n0002,A\nextra/0001.png,c\n0003,b\n"}
     )
     assert catalog.table.label.str.lower().tolist() == ["", "a", "b", ""]
     assert catalog.conflicts == ["day one/0001.png: label is a and b"]
@@ -162,11 +132,7 @@ def test_conflicts_and_rows_with_no_file_are_reported_not_guessed(read):
     ("tables", "settings", "message"),
     [
         ({"labels.csv": CLEAN.encode("utf-16")}, {}, "not UTF-8"),
-        (
-            {"labels.csv": CLEAN},
-            {"tasks": "dx"},
-            "data.tasks is 'dx', but the columns are: .*label",
-        ),
+        ({"labels.csv": CLEAN}, {"tasks": "dx"}, "data.tasks is 'dx', but the columns are: .*label"),
         (
             {"labels.csv": "image,a,b\n0001,0.5,1.5\n0002,0.7,2.5\n"},
             {"folders": None},
@@ -178,17 +144,9 @@ def test_conflicts_and_rows_with_no_file_are_reported_not_guessed(read):
             "data.file_column.*left, right, label",
         ),
         ({"labels.csv": "image,label\n0001,rain,heavy\n"}, {}, "row 2: 3 cells under 2 headings"),
-        (
-            {"labels.csv": 'image,label\n0001,"rain\n0002,snow\n'},
-            {},
-            "quotation mark is never closed",
-        ),
+        ({"labels.csv": 'image,label\n0001,"rain\n0002,snow\n'}, {}, "quotation mark is never closed"),
         ({"labels.csv": "image,label,Label\n0001,a,b\n"}, {}, "two columns called 'label'"),
-        (
-            {"labels.csv": "image,label\nother.png,a\n"},
-            {"labels": "labels.csv"},
-            "names any of the images",
-        ),
+        ({"labels.csv": "image,label\nother.png,a\n"}, {"labels": "labels.csv"}, "names any of the images"),
         ({"a.csv": CLEAN, "b.csv": CLEAN}, {}, "a.csv, b.csv all name images"),
         ({"labels.xlsx": "not a workbook"}, {}, "cannot read labels.xlsx"),
         ({}, {"labels": "gone.csv"}, "gone.csv does not exist"),

@@ -11,13 +11,7 @@ def test_fine_tuning_moves_the_encoder_and_learns_the_task():
     store, names = stack(range(64)), np.array(["bright", "dark"] * 32)
     store[1::2] //= 3
     before = method.encoder.style.trunk.stages[0][0][0].weight.clone()
-    params = make_params(
-        {"finetune.epochs": 12, "finetune.batch_size": 16, "finetune.optimizer.lr": 0.01}
-    ).finetune
-    classifier, classes = finetune(
-        method.encoder, Shelf(store[:48]), names[:48], 32, params, 0, hardware
-    )
-    assert (
-        rank_images(classifier, classes, Shelf(store[48:]), 32, hardware)[:, 0] == names[48:]
-    ).all()
+    params = make_params({"finetune.epochs": 12, "finetune.batch_size": 16, "finetune.optimizer.lr": 0.01}).finetune
+    classifier, classes = finetune(method.encoder, Shelf(store[:48]), names[:48], 32, params, 0, hardware)
+    assert (rank_images(classifier, classes, Shelf(store[48:]), 32, hardware)[:, 0] == names[48:]).all()
     assert not torch.equal(before, method.encoder.style.trunk.stages[0][0][0].weight)

@@ -17,17 +17,13 @@ from tests.helpers import make_params
 def blobs(count=400, dim=12, classes=3, gap=4.0):
     rng = np.random.default_rng(0)
     codes = np.arange(count) % classes
-    return torch.tensor(
-        rng.normal(size=(count, dim)) + gap * np.eye(classes, dim)[codes], dtype=torch.float32
-    ), codes
+    return torch.tensor(rng.normal(size=(count, dim)) + gap * np.eye(classes, dim)[codes], dtype=torch.float32), codes
 
 
 def benchmark(names):
     count = len(names)
     split = np.array(["train"] * 7 + ["validation"] + ["test"] * 2)[np.arange(count) % 10]
-    splits = pd.DataFrame(
-        {"sha": np.arange(count).astype(str), "split": split, "unit": np.arange(count).astype(str)}
-    )
+    splits = pd.DataFrame({"sha": np.arange(count).astype(str), "split": split, "unit": np.arange(count).astype(str)})
     labels = pd.DataFrame({"task": names})
     return Benchmark(labels, splits, draw_fractions(splits, labels, 2, 0))
 
@@ -36,15 +32,10 @@ def benchmark(names):
 def test_logistic_regression_matches_scikit_learn(count, dim):
     features, codes = blobs(count, dim, gap=1)
     features -= features.mean(dim=0)
-    weights, strengths = (
-        torch.rand(2, count, generator=torch.Generator().manual_seed(0)),
-        torch.tensor([0.01, 0.3]),
-    )
+    weights, strengths = (torch.rand(2, count, generator=torch.Generator().manual_seed(0)), torch.tensor([0.01, 0.3]))
     slopes, intercepts = fit_logistic(features, torch.from_numpy(codes), 3, weights, strengths)
     for problem in range(2):
-        theirs = LogisticRegression(C=float(strengths[problem]), tol=1e-8).fit(
-            features, codes, weights[problem]
-        )
+        theirs = LogisticRegression(C=float(strengths[problem]), tol=1e-8).fit(features, codes, weights[problem])
         ours = (features @ slopes[problem].T + intercepts[problem]).softmax(dim=1)
         assert np.allclose(ours, theirs.predict_proba(features), atol=5e-3)
 
@@ -71,9 +62,7 @@ def test_repeating_a_groups_images_does_not_narrow_the_interval():
     truth, guesses = np.random.default_rng(0).choice(list("ab"), (2, 60))
     once = macro_f1_interval(truth, [guesses], np.arange(60))
     assert once[0] < scores(truth, guesses)["macro_f1"] < once[1]
-    assert macro_f1_interval(
-        truth.repeat(9), [guesses.repeat(9)], np.arange(60).repeat(9)
-    ) == pytest.approx(once)
+    assert macro_f1_interval(truth.repeat(9), [guesses.repeat(9)], np.arange(60).repeat(9)) == pytest.approx(once)
 
 
 @pytest.mark.parametrize("head", ["linear", "mlp"])
@@ -81,9 +70,7 @@ def test_heads_learn_from_signal_and_not_from_noise(head):
     signal, codes = blobs()
     noise = torch.randn(400, 12, generator=torch.Generator().manual_seed(0))
     sets = {"signal": [signal], "noise": [noise], "fused": [noise, signal]}
-    table, _ = evaluate(
-        sets, benchmark(codes.astype(str)), make_params({"probe.head": head}).probe, [100]
-    )
+    table, _ = evaluate(sets, benchmark(codes.astype(str)), make_params({"probe.head": head}).probe, [100])
     test = table[table.subset == "test"].set_index("features")
     assert min(test.macro_f1.signal, test.macro_f1.fused, test.knn_macro_f1.signal) > 0.9
     assert max(test.macro_f1.noise, test.knn_macro_f1.noise) < 0.5
@@ -123,6 +110,4 @@ def test_restyle_shift_runs_from_unmoved_to_unrelated():
     splits = benchmark(codes.astype(str)).splits
     test = features[np.flatnonzero(splits.split == "test")]
     assert restyle_shift(torch.cat([features, test]), splits) == 0
-    assert restyle_shift(torch.cat([features, test.roll(1, 0)]), splits) == pytest.approx(
-        1, abs=0.05
-    )
+    assert restyle_shift(torch.cat([features, test.roll(1, 0)]), splits) == pytest.approx(1, abs=0.05)

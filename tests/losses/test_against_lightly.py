@@ -23,9 +23,7 @@ def same(ours, theirs):
 def test_moco_with_a_queue():
     queue, theirs = F.normalize(SECOND[1:]), NTXentLoss(0.2, memory_bank_size=(11, 8))
     theirs.memory_bank.bank = queue.clone()
-    assert same(
-        contrastive.moco_loss(FIRST[:1], SECOND[:1], queue, 0.2), theirs(FIRST[:1], SECOND[:1])
-    )
+    assert same(contrastive.moco_loss(FIRST[:1], SECOND[:1], queue, 0.2), theirs(FIRST[:1], SECOND[:1]))
 
 
 def test_variance_and_covariance():
@@ -34,10 +32,7 @@ def test_variance_and_covariance():
 
 
 def test_distillation():
-    assert same(
-        alignment.distillation_loss(FIRST, SECOND),
-        2 + 2 * NegativeCosineSimilarity()(FIRST, SECOND),
-    )
+    assert same(alignment.distillation_loss(FIRST, SECOND), 2 + 2 * NegativeCosineSimilarity()(FIRST, SECOND))
 
 
 def test_dino():
@@ -46,6 +41,4 @@ def test_dino():
 
 
 def test_normalised_pixels():
-    assert same(
-        pixels.masked_patch_loss(FIRST, SECOND, True), F.mse_loss(FIRST, normalize_mean_var(SECOND))
-    )
+    assert same(pixels.masked_patch_loss(FIRST, SECOND, True), F.mse_loss(FIRST, normalize_mean_var(SECOND)))

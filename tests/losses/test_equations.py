@@ -43,8 +43,7 @@ def test_hinge_and_least_squares():
     )
     assert close(adversarial.generator_loss(fake, "hinge"), -mean(fake))
     assert close(
-        adversarial.critic_loss(real, fake, "lsgan"),
-        mean((y - 1) ** 2 for y in real) + mean(x**2 for x in fake),
+        adversarial.critic_loss(real, fake, "lsgan"), mean((y - 1) ** 2 for y in real) + mean(x**2 for x in fake)
     )
     assert close(adversarial.generator_loss(fake, "lsgan"), mean((x - 1) ** 2 for x in fake))
 
@@ -58,10 +57,7 @@ def test_moco():
 def test_moco_v3():
     queries, keys = torch.randn(2, 2, 5, 8)
     slow = sum(
-        mean(
-            slow_nce(queries[v, i], keys[1 - v, i], without(keys[1 - v], i), 0.3) for i in range(5)
-        )
-        for v in (0, 1)
+        mean(slow_nce(queries[v, i], keys[1 - v, i], without(keys[1 - v], i), 0.3) for i in range(5)) for v in (0, 1)
     )
     assert close(contrastive.moco_v3_loss(queries, keys, 0.3), 2 * 0.3 * slow)
 
@@ -69,10 +65,7 @@ def test_moco_v3():
 def test_patch_nce():
     sources, stylized = torch.randn(2, 2, 3, 4, 8)
     slow = sum(
-        mean(
-            slow_nce(q[b, p], k[b, p], without(k[b], p), 0.07)
-            for b, p in product(range(3), range(4))
-        )
+        mean(slow_nce(q[b, p], k[b, p], without(k[b], p), 0.07) for b, p in product(range(3), range(4)))
         for q, k in zip(sources, stylized, strict=True)
     )
     assert close(contrastive.patch_nce_loss(list(sources), list(stylized)), slow)
@@ -82,10 +75,7 @@ def test_jepa_prediction_stops_the_gradient_at_the_target():
     predicted, target = (torch.randn(3, 2, 4, requires_grad=True) for _ in range(2))
     loss = jepa.prediction_loss(predicted, target)
     loss.backward()
-    assert close(
-        loss.detach(),
-        mean(error @ error for error in (predicted - target).detach().flatten(0, 1)) / 4,
-    )
+    assert close(loss.detach(), mean(error @ error for error in (predicted - target).detach().flatten(0, 1)) / 4)
     assert target.grad is None
 
 
@@ -103,8 +93,7 @@ def test_view_contrast():
     tokens, target = torch.randn(2, 4, 3, 8)
     scaled = (tokens - tokens.mean(0)) / (tokens.var(0, correction=0) + 1e-4).sqrt()
     slow = mean(
-        slow_nce(scaled[b, s], target[b, s], without(target[:, s], b), 0.2)
-        for b, s in product(range(4), range(3))
+        slow_nce(scaled[b, s], target[b, s], without(target[:, s], b), 0.2) for b, s in product(range(4), range(3))
     )
     assert close(jepa.view_contrast_loss(tokens, target, 0.2), slow)
 
@@ -113,12 +102,9 @@ def test_variance_and_covariance():
     tokens = torch.randn(9, 2, 4) * torch.tensor([0.1, 0.5, 1, 3])
     matrices = [np.cov(tokens[:, scale].numpy().T) for scale in range(2)]
     assert close(
-        jepa.variance_loss(tokens),
-        mean(max(0, 1 - math.sqrt(m[d, d] + 1e-4)) for m in matrices for d in range(4)),
+        jepa.variance_loss(tokens), mean(max(0, 1 - math.sqrt(m[d, d] + 1e-4)) for m in matrices for d in range(4))
     )
-    apart = [
-        sum(m[i, j] ** 2 for i, j in product(range(4), repeat=2) if i != j) / 4 for m in matrices
-    ]
+    apart = [sum(m[i, j] ** 2 for i, j in product(range(4), repeat=2) if i != j) / 4 for m in matrices]
     assert close(jepa.covariance_loss(tokens), mean(apart))
     assert jepa.variance_loss(torch.ones(9, 2, 4)) > 0.9  # collapse is punished
 
@@ -130,18 +116,13 @@ def test_ijepa():
         for ps, row in zip(predicted, target, strict=True)
         for p, t in zip(ps, row, strict=True)
     ]
-    assert close(
-        jepa.ijepa_loss(predicted, target), mean(e * e / 2 if e < 1 else e - 0.5 for e in errors)
-    )
+    assert close(jepa.ijepa_loss(predicted, target), mean(e * e / 2 if e < 1 else e - 0.5 for e in errors))
 
 
 def test_token_consistency():
     stylized, reference = torch.randn(2, 5, 6, 4)
     spreads = [math.sqrt(reference[:, s].var(dim=0).mean() + 1e-4) for s in range(6)]
-    slow = mean(
-        (stylized[b, s] - reference[b, s]).abs().sum() / 4 / spreads[s]
-        for b, s in product(range(5), range(6))
-    )
+    slow = mean((stylized[b, s] - reference[b, s]).abs().sum() / 4 / spreads[s] for b, s in product(range(5), range(6)))
     assert close(appearance.token_consistency_loss(stylized, reference), slow)
 
 
@@ -158,28 +139,17 @@ def test_sliced_wasserstein():
 
     def projections(band, direction):
         starts = range(0, band.shape[-1] - 2, 2)
-        return [
-            float((band[0, :, y : y + 3, x : x + 3] * direction).sum())
-            for y, x in product(starts, starts)
-        ]
+        return [float((band[0, :, y : y + 3, x : x + 3] * direction).sum()) for y, x in product(starts, starts)]
 
-    bands = zip(
-        *(appearance.laplacian_pyramid(images, 2) for images in (first, second)), strict=True
-    )
-    slow = mean(
-        wasserstein_distance(projections(a, d), projections(b, d))
-        for a, b in bands
-        for d in directions
-    )
+    bands = zip(*(appearance.laplacian_pyramid(images, 2) for images in (first, second)), strict=True)
+    slow = mean(wasserstein_distance(projections(a, d), projections(b, d)) for a, b in bands for d in directions)
     assert close(appearance.swd_loss(first, second, directions, levels=2), slow)
     assert not appearance.laplacian_pyramid(torch.ones(1, 3, 8, 8), 1)[0].any()
 
 
 def test_distillation():
     student, teacher = torch.randn(2, 5, 8)
-    slow = mean(
-        (s / s.norm() - t / t.norm()).square().sum() for s, t in zip(student, teacher, strict=True)
-    )
+    slow = mean((s / s.norm() - t / t.norm()).square().sum() for s, t in zip(student, teacher, strict=True))
     assert close(alignment.distillation_loss(student, teacher), slow)
 
 
@@ -189,14 +159,11 @@ def test_style_is_orthogonal_to_content_and_the_rest_is_along_it():
     residual = alignment.style_residual(student, direction)
     assert (residual * direction).sum(dim=1).abs().max() < 1e-5
     assert torch.allclose(torch.cosine_similarity(student - residual, direction), torch.ones(5))
-    assert torch.allclose(
-        torch.cosine_similarity(student, direction), torch.cosine_similarity(teacher, direction)
-    )
+    assert torch.allclose(torch.cosine_similarity(student, direction), torch.cosine_similarity(teacher, direction))
 
 
 def test_masked_patches():
     predicted, patches = torch.randn(2, 2, 3, 12)
     assert close(
-        pixels.masked_patch_loss(predicted, patches, False),
-        mean(e**2 for e in (predicted - patches).flatten()),
+        pixels.masked_patch_loss(predicted, patches, False), mean(e**2 for e in (predicted - patches).flatten())
     )

@@ -5,9 +5,7 @@ from ststorm.errors import InputError
 from tests.helpers import first_batch, losses_of, make_method, reached
 
 
-@pytest.mark.parametrize(
-    ("name", "trained"), [("moco", {"encoder", "predictor"}), ("ijepa", {"encoder", "predictor"})]
-)
+@pytest.mark.parametrize(("name", "trained"), [("moco", {"encoder", "predictor"}), ("ijepa", {"encoder", "predictor"})])
 def test_students_learn_and_teachers_only_follow(name, trained):
     method, _, _ = make_method({"method": name})
     (loss,) = losses_of(method).values()

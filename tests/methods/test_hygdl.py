@@ -35,11 +35,7 @@ def test_the_curriculum(views):
         active.append({name for name, loss in losses_of(method, batch).items() if loss > 0})
         made = method._views(batch)
         changes.append((made.stylized - made.original).abs().mean())
-    assert active == [
-        {"self_reconstruction"},
-        {"self_reconstruction", "distill"},
-        set(method.weights),
-    ]
+    assert active == [{"self_reconstruction"}, {"self_reconstruction", "distill"}, set(method.weights)]
     assert changes[0] < 1e-5 < changes[1] < changes[2]
 
 
@@ -53,9 +49,7 @@ def test_the_curriculum(views):
     ],
 )
 def test_each_ablation_changes_its_term(key, values, term):
-    assert len({losses_of(hygdl({f"hygdl.{key}": value}))[term].item() for value in values}) == len(
-        values
-    )
+    assert len({losses_of(hygdl({f"hygdl.{key}": value}))[term].item() for value in values}) == len(values)
 
 
 def test_an_images_features_do_not_depend_on_its_batch():

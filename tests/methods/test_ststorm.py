@@ -49,8 +49,7 @@ def test_a_term_can_be_turned_off_or_run_alone(term):
 def test_loss_jepa_multiplies_the_whole_objective():
     full, half, none = (make_method({"loss.jepa": weight})[0] for weight in (1, 0.5, 0))
     assert half.weights == {
-        name: weight / (2 if name.startswith("jepa") else 1)
-        for name, weight in full.weights.items()
+        name: weight / (2 if name.startswith("jepa") else 1) for name, weight in full.weights.items()
     }
     none.style_jepa.register_forward_pre_hook(lambda *_: pytest.fail("Style-JEPA was computed"))
     assert not [name for name in losses_of(none) if name.startswith("jepa")]
@@ -71,28 +70,18 @@ def test_hidden_tokens_cannot_affect_the_prediction(monkeypatch):
 def test_sharing_the_critics_pass_gives_the_true_gradient(gan):
     transfer = make_method({"ststorm.gan": gan})[0].transfer.eval()
     fake, real = torch.rand(4, 3, 32, 32, requires_grad=True), torch.rand(4, 3, 32, 32)
-    ours, plain = (
-        transfer._realism(fake, real)["adversarial"],
-        generator_loss(transfer.critic(fake), gan),
-    )
+    ours, plain = (transfer._realism(fake, real)["adversarial"], generator_loss(transfer.critic(fake), gan))
     assert torch.allclose(ours, plain)
-    assert torch.allclose(
-        *(torch.autograd.grad(loss, fake)[0] for loss in (ours, plain)), atol=1e-8
-    )
+    assert torch.allclose(*(torch.autograd.grad(loss, fake)[0] for loss in (ours, plain)), atol=1e-8)
 
 
-@pytest.mark.parametrize(
-    ("step", "source", "target"), [(0, 0, 1), (19, 0, 1), (20, 1, 0), (40, 0, 1)]
-)
+@pytest.mark.parametrize(("step", "source", "target"), [(0, 0, 1), (19, 0, 1), (20, 1, 0), (40, 0, 1)])
 def test_rounds_rotate_source_and_target(step, source, target):
     method, _, _ = make_method({"ststorm.round_steps": 20})
     batch = method.load(np.arange(16), step, np.random.default_rng(0))
 
     def rows(images, shelf):
-        return [
-            int(np.flatnonzero((shelf.store == image.numpy()).all(axis=(1, 2, 3)))[0])
-            for image in images
-        ]
+        return [int(np.flatnonzero((shelf.store == image.numpy()).all(axis=(1, 2, 3)))[0]) for image in images]
 
     data = method.data
     assert set(data.pseudo_domains[rows(batch["images"][:4], data.images)]) == {source}
@@ -103,11 +92,7 @@ def test_rounds_rotate_source_and_target(step, source, target):
 
 @pytest.mark.parametrize(
     ("part", "terms"),
-    [
-        ("stylized", {"moco", "reconstruction"}),
-        ("banked", {"style_tokens"}),
-        ("spectra", {"reconstruction"}),
-    ],
+    [("stylized", {"moco", "reconstruction"}), ("banked", {"style_tokens"}), ("spectra", {"reconstruction"})],
 )
 def test_the_cache_is_consumed(part, terms):
     method, changed = make_method()[0], make_method()[0]
@@ -119,14 +104,10 @@ def test_the_cache_is_consumed(part, terms):
 def test_replay_keeps_each_stylization_with_its_source():
     method, _, _ = make_method()
     pairs = method.transfer.replay.items
-    assert (
-        pairs[:, 0].int() + pairs[:, 1] - 255
-    ).abs().max() <= 1  # the test cache holds negatives
+    assert (pairs[:, 0].int() + pairs[:, 1] - 255).abs().max() <= 1  # the test cache holds negatives
     before, batch = pairs.clone(), first_batch(method)
     losses_of(method, batch)
-    assert torch.allclose(
-        pairs[:4, 1].permute(0, 3, 1, 2) / 255, method._round(batch).sources, atol=0.003
-    )
+    assert torch.allclose(pairs[:4, 1].permute(0, 3, 1, 2) / 255, method._round(batch).sources, atol=0.003)
     assert not torch.equal(pairs[:4, 0], before[:4, 0])
     assert torch.equal(pairs[4:], before[4:])
 

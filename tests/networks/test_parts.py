@@ -25,17 +25,13 @@ def test_token_recipes():
         "weighted": 2 * t1 - overall,
     }
     for recipe, features in expected.items():
-        assert torch.allclose(
-            combine_tokens(tokens, recipe, [2, 0, 0, 0, 0, -1]), features, atol=1e-6
-        )
+        assert torch.allclose(combine_tokens(tokens, recipe, [2, 0, 0, 0, 0, -1]), features, atol=1e-6)
 
 
 def test_pooling_gives_mean_and_deviation():
     maps = torch.randn(2, 3, 5, 5) + 2
     assert torch.allclose(
-        mean_and_std(maps),
-        torch.cat([maps.mean((2, 3)), maps.std((2, 3), correction=0)], 1),
-        atol=1e-4,
+        mean_and_std(maps), torch.cat([maps.mean((2, 3)), maps.std((2, 3), correction=0)], 1), atol=1e-4
     )
 
 
@@ -55,9 +51,7 @@ def test_spade_follows_equations_11_to_14():
 def test_enlarging_is_bilinear_at_any_shape():
     small = torch.randn(2, 3, 2, 3)
     assert torch.allclose(
-        enlarge(small, torch.empty(2, 3, 6, 10)),
-        F.interpolate(small, (6, 10), mode="bilinear"),
-        atol=1e-5,
+        enlarge(small, torch.empty(2, 3, 6, 10)), F.interpolate(small, (6, 10), mode="bilinear"), atol=1e-5
     )
 
 
@@ -83,9 +77,7 @@ def test_hidden_patches_cannot_affect_the_encoder():
     scribbled = vit.paint(images, torch.randn(2, 12, 192), hidden)
     assert torch.allclose(vit(images, visible)[1], vit(scribbled, visible)[1], atol=1e-5)
     assert not torch.allclose(vit(images)[1], vit(scribbled)[1], atol=1e-2)
-    assert torch.allclose(
-        vit.paint(scribbled, take(vit.to_patches(images), hidden), hidden), images, atol=1e-6
-    )
+    assert torch.allclose(vit.paint(scribbled, take(vit.to_patches(images), hidden), hidden), images, atol=1e-6)
 
 
 def test_the_teacher_is_a_moving_average():

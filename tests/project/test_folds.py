@@ -10,10 +10,7 @@ from tests.helpers import TINY, write_pictures
 
 
 def test_each_domain_is_held_out_in_turn(tmp_path):
-    names = [
-        f"{domain}/{label}/{n}.png"
-        for domain, label, n in product(("oil paint", "photo"), "ab", range(10))
-    ]
+    names = [f"{domain}/{label}/{n}.png" for domain, label, n in product(("oil paint", "photo"), "ab", range(10))]
     project = tmp_path / "project"
     init_project(project, write_pictures(tmp_path / "photos", names), "cpu", True, TINY)
     run(project, "git", "config", "user.name", "ststorm tests")

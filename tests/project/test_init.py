@@ -29,11 +29,7 @@ def test_init_writes_what_it_inferred_and_only_reads_the_data(tmp_path):
     result = CliRunner().invoke(app, ["init", *map(str, arguments)])
     assert "data.tasks: dx\n  data.group: patient_id" in result.stdout
     params = read_yaml(tmp_path / "project/params.yaml")
-    assert [params["data"][key] for key in ("labels", "tasks", "group")] == [
-        ["sheet.csv"],
-        ["dx"],
-        "patient_id",
-    ]
+    assert [params["data"][key] for key in ("labels", "tasks", "group")] == [["sheet.csv"], ["dx"], "patient_id"]
     assert (params["train"]["epochs"], params["model"]["pretrained"]) == (3, True)
     assert (tmp_path / "project/data/sheet.csv").exists()
     assert len(list(source.iterdir())) == 4
@@ -66,9 +62,7 @@ def test_unlabelled_images_pretrain_and_embed_and_later_additions_keep_their_spl
 
     def splits():
         log = run(project, "dvc", "repro", "partition")
-        return log, pd.read_parquet(project / "outputs/partition/splits.parquet").set_index(
-            "sha"
-        ).split
+        return log, pd.read_parquet(project / "outputs/partition/splits.parquet").set_index("sha").split
 
     params = project / "params.yaml"
     params.write_text(params.read_text().replace("tasks: []", "tasks: [label]"))

@@ -6,15 +6,13 @@ import pytest
 from ststorm.params import read_yaml
 from tests.helpers import ROOT
 
-STAGES = {
-    name: stage.get("do", stage) for name, stage in read_yaml(ROOT / "dvc.yaml")["stages"].items()
-}
+STAGES = {name: stage.get("do", stage) for name, stage in read_yaml(ROOT / "dvc.yaml")["stages"].items()}
 GRAPH = grimp.build_graph("ststorm", cache_dir=None)
 # These check, print or watch, and cannot change a result.
 INERT = {"config", "errors", "params", "progress", "stages.files", "evaluation.monitor"}
 # Modules that a stage imports on the way, but whose code reaches it only through another stage's
 # outputs, or is not run by it.
-READING = "data.decode data.duplicates data.files data.ingest data.labels data.splits data.store"
+READING = "data.decode data.decode_cache data.duplicates data.files data.ingest data.labels data.splits data.store"
 TRAINING = "data.augment data.batches losses methods networks stylizers training"
 INDIRECT = {
     "ingest": "data.splits",
@@ -47,9 +45,7 @@ def under(module, packages):
 @pytest.mark.parametrize("name", STAGES)
 def test_a_stage_depends_on_the_source_that_it_runs_and_no_other(name):
     sources = [dep for dep in STAGES[name]["deps"] if dep.startswith("src/")]
-    listed = [
-        dep.removeprefix("src/ststorm/").removesuffix(".py").replace("/", ".") for dep in sources
-    ]
+    listed = [dep.removeprefix("src/ststorm/").removesuffix(".py").replace("/", ".") for dep in sources]
     used = imported(f"stages.{name}", set())
     assert [module for module in used if not under(module, listed + INDIRECT[name].split())] == []
     assert [dep for dep in listed if not any(under(module, [dep]) for module in used)] == []

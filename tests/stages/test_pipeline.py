@@ -28,9 +28,7 @@ from tests.helpers import TINY
 
 pytestmark = pytest.mark.xdist_group("pipeline")
 ODD_CLASS = "<b>=1+$x$</b>"
-FEATURES = {
-    f"{prefix}{name}" for prefix in ("", "untrained_") for name in ("style", "content", "fused")
-}
+FEATURES = {f"{prefix}{name}" for prefix in ("", "untrained_") for name in ("style", "content", "fused")}
 
 
 def stages_run(log):
@@ -91,11 +89,7 @@ def test_metrics_have_their_documented_shape(project):
         assert table.keys() == {"weather", "object"}
         assert table["weather"].keys() == FEATURES
         assert table["weather"]["style"].keys() == {"labels_1", "labels_10", "labels_100"}
-        assert table["weather"]["style"]["labels_10"].keys() == {
-            "macro_f1",
-            "weighted_f1",
-            "accuracy",
-        }
+        assert table["weather"]["style"]["labels_10"].keys() == {"macro_f1", "weighted_f1", "accuracy"}
     assert metrics(project, "pretrain").keys() == {"seconds", "images_per_second"}
     assert metrics(project, "finetune")["test"]["object"].keys() == {"from_trained", "from_random"}
     curve = json.loads((project / "outputs/transfer/shortcut.json").read_text())
@@ -109,39 +103,24 @@ def test_a_second_repro_runs_nothing(project):
 def test_held_out_images_reach_neither_the_bank_nor_a_targets_test_split(project):
     outputs = project / "outputs"
     splits = pd.read_parquet(outputs / "partition/splits.parquet")
-    training = {
-        image.tobytes() for image in np.load(outputs / "ingest/images.npy")[splits.split == "train"]
-    }
+    training = {image.tobytes() for image in np.load(outputs / "ingest/images.npy")[splits.split == "train"]}
     assert {image.tobytes() for image in np.load(outputs / "stylize/bank.npy")} <= training
     assert len(np.load(outputs / "stylize/views.npy")) == 2 * len(training)
     target = pd.read_parquet(outputs / "targets/other/splits.parquet")
-    assert set(target.split[target.sha.isin(splits.sha[splits.split == "train"])]) <= {
-        "train",
-        "left_out",
-    }
+    assert set(target.split[target.sha.isin(splits.sha[splits.split == "train"])]) <= {"train", "left_out"}
 
 
 def test_the_saved_model_reproduces_the_scores(project):
     model = Model.load(project / "outputs/model")
-    rows = np.flatnonzero(
-        pd.read_parquet(project / "outputs/partition/splits.parquet").split == "test"
-    )
-    features = extract(
-        model.encoder, [Shelf(open_store(project / "outputs/ingest/images.npy"))], 32, Hardware()
-    )
-    labels, validation = (
-        pd.read_parquet(project / "outputs/ingest/labels.parquet"),
-        metrics(project, "validation"),
-    )
+    rows = np.flatnonzero(pd.read_parquet(project / "outputs/partition/splits.parquet").split == "test")
+    features = extract(model.encoder, [Shelf(open_store(project / "outputs/ingest/images.npy"))], 32, Hardware())
+    labels, validation = (pd.read_parquet(project / "outputs/ingest/labels.parquet"), metrics(project, "validation"))
     for task, guesses in model.classify(features).items():
         name = model.heads[task][0]
         assert scores(labels[task].to_numpy(object)[rows], guesses[rows]) == pytest.approx(
             metrics(project, "probe")[task][name]["labels_100"], abs=1e-4
         )
-        tried = {
-            each: validation[task][each]["labels_100"]["macro_f1"]
-            for each in ("style", "content", "fused")
-        }
+        tried = {each: validation[task][each]["labels_100"]["macro_f1"] for each in ("style", "content", "fused")}
         assert tried[name] == max(tried.values())
 
 
@@ -155,22 +134,16 @@ def test_mlflow_has_one_whole_run(project):
         first.data.metrics["probe.weather.style.labels_10.macro_f1"]
         == metrics(project, "probe")["weather"]["style"]["labels_10"]["macro_f1"]
     )
-    assert [
-        point.step for point in client.get_metric_history(first.info.run_id, "train.jepa_mse")
-    ] == [1, 2]
-    assert {"training.png", "report.html"} <= {
-        each.path for each in client.list_artifacts(first.info.run_id)
-    }
+    assert [point.step for point in client.get_metric_history(first.info.run_id, "train.jepa_mse")] == [1, 2]
+    assert {"training.png", "report.html"} <= {each.path for each in client.list_artifacts(first.info.run_id)}
 
 
 def test_plots_render_and_class_names_stay_text(project):
     plots = json.loads(run(project, "dvc", "plots", "show", "--json"))
     assert "errors" not in plots
-    assert {
-        "outputs/curves.json",
-        "outputs/probe/confusion/1_object.json",
-        "Shortcut diagnostic",
-    } <= plots["data"].keys()
+    assert {"outputs/curves.json", "outputs/probe/confusion/1_object.json", "Shortcut diagnostic"} <= plots[
+        "data"
+    ].keys()
     page = (project / "outputs/report.html").read_text()
     assert "&lt;b&gt;=1+$x$" in page
     assert ODD_CLASS not in page
@@ -183,10 +156,7 @@ def test_an_ablation_reruns_pretraining_onward_and_shows_in_the_diff(project):
     assert any(".style." in key for key in changed)
     assert not any("untrained" in key for key in changed)
     (logged,) = [each for each in mlflow_runs(project)[1] if each.info.run_name == "no-jepa"]
-    assert (
-        logged.data.tags["mlflow.source.git.commit"]
-        == run(project, "git", "rev-parse", "HEAD").strip()
-    )
+    assert logged.data.tags["mlflow.source.git.commit"] == run(project, "git", "rev-parse", "HEAD").strip()
 
 
 @pytest.mark.parametrize(
@@ -225,10 +195,7 @@ def test_editing_params_while_a_stage_runs_fails_it(project):
         "    file.write_text(file.read_text().replace('image_size: 32', 'image_size: 64'))\n"
     )
     done = subprocess.run(
-        [sys.executable, Path("src/run_stage.py"), "baselines"],
-        cwd=project,
-        capture_output=True,
-        text=True,
+        [sys.executable, Path("src/run_stage.py"), "baselines"], cwd=project, capture_output=True, text=True
     )
     assert done.returncode
     assert "edited while it ran" in done.stderr

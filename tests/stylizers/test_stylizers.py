@@ -21,9 +21,7 @@ def test_fourier_takes_the_look_and_keeps_the_shapes():
     styles = stylizer.describe(HAZY)
     stylized = stylizer(IMAGES, styles, 1)
     assert torch.allclose(mean_and_std(stylized), mean_and_std(HAZY), atol=0.025)
-    assert (
-        torch.corrcoef(torch.stack([stylized[0, 0].flatten(), IMAGES[0, 0].flatten()]))[0, 1] > 0.9
-    )
+    assert torch.corrcoef(torch.stack([stylized[0, 0].flatten(), IMAGES[0, 0].flatten()]))[0, 1] > 0.9
     assert torch.allclose(stylizer(IMAGES, styles, 0), IMAGES, atol=1e-5)
 
 
@@ -34,9 +32,7 @@ def test_batch_standardisation_gives_every_image_one_low_spectrum():
 
 def test_adain_interpolates_the_statistics():
     features, styles = torch.randn(2, 4, 6, 6), torch.rand(2, 8) + 0.5
-    assert torch.allclose(
-        mean_and_std(adain(features, styles, 0.5)), (mean_and_std(features) + styles) / 2, atol=1e-3
-    )
+    assert torch.allclose(mean_and_std(adain(features, styles, 0.5)), (mean_and_std(features) + styles) / 2, atol=1e-3)
 
 
 def test_the_adain_decoder_learns_to_restore_images_and_is_saved_whole(tmp_path):
@@ -50,18 +46,12 @@ def test_the_adain_decoder_learns_to_restore_images_and_is_saved_whole(tmp_path)
         return (stylizer(IMAGES, stylizer.describe(HAZY), 0) - IMAGES).abs().mean()
 
     untrained = error()
-    fit(
-        AdainDecoding(stylizer, images, images),
-        Plan(480, 1, 8, ADAIN_OPTIMIZER, 0),
-        Hardware("cpu", "fp32"),
-    )
+    fit(AdainDecoding(stylizer, images, images), Plan(480, 1, 8, ADAIN_OPTIMIZER, 0), Hardware("cpu", "fp32"))
     assert error() < untrained / 2
     bank = StyleBank(stylizer, stylizer.describe(HAZY))
     bank.save(tmp_path / "bank.safetensors")
     again = StyleBank.load(tmp_path / "bank.safetensors")
-    assert torch.allclose(
-        again(IMAGES, torch.arange(4), 1), bank(IMAGES, torch.arange(4), 1), atol=1e-4
-    )
+    assert torch.allclose(again(IMAGES, torch.arange(4), 1), bank(IMAGES, torch.arange(4), 1), atol=1e-4)
 
 
 def test_views_take_styles_from_other_pseudo_domains():

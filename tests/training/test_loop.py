@@ -37,17 +37,9 @@ def test_the_seed_alone_decides_the_weights_whatever_monitors_do():
         images = method.data.images
         split, names = np.array(["train", "validation"] * 16), np.array(list("aabb") * 8, object)
         monitor = Monitor(
-            lambda: frozen_copy(method.encoder, images, 32, hardware, True),
-            images.store,
-            split,
-            names,
-            32,
-            2,
-            hardware,
+            lambda: frozen_copy(method.encoder, images, 32, hardware, True), images.store, split, names, 32, 2, hardware
         )
-        return method, fit(
-            method, plan, hardware, [monitor, lambda _: torch.rand(5)] if monitored else []
-        )
+        return method, fit(method, plan, hardware, [monitor, lambda _: torch.rand(5)] if monitored else [])
 
     (plain, _), (watched, history), (other, _) = train(0, False), train(0, True), train(1, False)
     assert same_weights(plain, watched)

@@ -14,17 +14,12 @@ EXAMPLES = 5
 
 def data_findings(data: Ingested) -> Findings:
     manifest, labels, catalog = data.manifest, data.labels, data.catalog
-    classes = {
-        task: labels[task][labels[task] != ""].value_counts().sort_index().to_dict()
-        for task in labels
-    }
+    classes = {task: labels[task][labels[task] != ""].value_counts().sort_index().to_dict() for task in labels}
     repeated = manifest[manifest.picture.duplicated(keep=False)]
     conflicts = list(catalog.conflicts)
     for task in labels:
         known = repeated.assign(label=labels[task]).query("label != ''")
-        for _, copies in known[known.groupby("picture").label.transform("nunique") > 1].groupby(
-            "picture"
-        ):
+        for _, copies in known[known.groupby("picture").label.transform("nunique") > 1].groupby("picture"):
             conflicts.append(
                 f"one picture, {task} differs: "
                 + ", ".join(f"{row.path} is {row.label}" for row in copies.itertuples())
@@ -59,9 +54,7 @@ def split_findings(manifest: pd.DataFrame, labels: pd.DataFrame, splits: pd.Data
         for task in labels
         for split in SPLITS
         for name in sorted(
-            set(labels[task][splits.split.isin(SPLITS)])
-            - set(labels[task][splits.split == split])
-            - {""}
+            set(labels[task][splits.split.isin(SPLITS)]) - set(labels[task][splits.split == split]) - {""}
         )
     ]
     return {
@@ -90,28 +83,17 @@ def summary(findings: Findings) -> str:
         )
         for task, counts in findings["classes"].items():
             shown = ", ".join(f"{name} {count}" for name, count in list(counts.items())[:12])
-            lines.append(
-                f"Task {task}, {len(counts)} classes: {shown}{', ...' * (len(counts) > 12)}"
-            )
+            lines.append(f"Task {task}, {len(counts)} classes: {shown}{', ...' * (len(counts) > 12)}")
         if not findings["classes"]:
             lines.append(
-                "No labels: the pipeline will pretrain and embed only. If folders are classes, "
-                "set data.folders."
+                "No labels: the pipeline will pretrain and embed only. If folders are classes, set data.folders."
             )
         elif findings["unlabelled"]:
-            lines.append(
-                f"{findings['unlabelled']} images have no label, and serve pretraining only."
-            )
-        lines += [
-            f"The {role} column is {findings[role]}."
-            for role in ("group", "domain")
-            if findings[role]
-        ]
+            lines.append(f"{findings['unlabelled']} images have no label, and serve pretraining only.")
+        lines += [f"The {role} column is {findings[role]}." for role in ("group", "domain") if findings[role]]
         lines += findings["notes"]
     if "splits" in findings:
-        lines.append(
-            "Splits: " + ", ".join(f"{name} {count}" for name, count in findings["splits"].items())
-        )
+        lines.append("Splits: " + ", ".join(f"{name} {count}" for name, count in findings["splits"].items()))
     for key, title in PROBLEMS.items():
         if items := findings.get(key):
             lines += [f"{title}: {len(items)}", *(f"  {item}" for item in items[:EXAMPLES])]

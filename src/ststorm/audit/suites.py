@@ -21,9 +21,7 @@ class Check:
     blocks: bool  # whether failing it stops the pipeline
 
 
-def _validate(
-    name: str, table: pd.DataFrame, expectations: dict[str, Any], blocks: bool = True
-) -> list[Check]:
+def _validate(name: str, table: pd.DataFrame, expectations: dict[str, Any], blocks: bool = True) -> list[Check]:
     context = gx.get_context(mode="ephemeral")
     context.variables.progress_bars = ProgressBarsConfig(globally=False)
     source = context.data_sources.add_pandas(name).add_dataframe_asset(name)
@@ -47,11 +45,7 @@ def check_data(manifest: pd.DataFrame, findings: Findings, max_unreadable: float
         *_validate(
             "files",
             files,
-            {
-                too_many: expect.ExpectColumnValuesToBeInSet(
-                    column="readable", value_set=[1], mostly=1 - max_unreadable
-                )
-            },
+            {too_many: expect.ExpectColumnValuesToBeInSet(column="readable", value_set=[1], mostly=1 - max_unreadable)},
         ),
         *_validate(
             "manifest",
@@ -66,10 +60,7 @@ def check_data(manifest: pd.DataFrame, findings: Findings, max_unreadable: float
         *_validate(
             "labels",
             pd.DataFrame({key: [len(findings[key])] for key in advice}),
-            {
-                PROBLEMS[key]: expect.ExpectColumnMaxToBeBetween(column=key, max_value=0)
-                for key in advice
-            },
+            {PROBLEMS[key]: expect.ExpectColumnMaxToBeBetween(column=key, max_value=0) for key in advice},
             blocks=False,
         ),
     ]
@@ -82,9 +73,7 @@ def check_splits(manifest: pd.DataFrame, splits: pd.DataFrame) -> list[Check]:
         splits_of_group=used.groupby("group").split.transform("nunique").where(used.group != "", 1),
     )
     expectations = {
-        f"a {tie} lies in two splits": expect.ExpectColumnMaxToBeBetween(
-            column=f"splits_of_{tie}", max_value=1
-        )
+        f"a {tie} lies in two splits": expect.ExpectColumnMaxToBeBetween(column=f"splits_of_{tie}", max_value=1)
         for tie in ("picture", "group")
     }
     return _validate("splits", counts, expectations)

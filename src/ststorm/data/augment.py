@@ -80,14 +80,11 @@ def blur(images: Tensor, chance: float) -> Tensor:
     size = images.shape[-1]
     sigma = per_image(images, 0.1, 2) * size / 224 * (per_image(images) < chance) + 1e-3
     radius = math.ceil(4 * size / 224)
-    taps = torch.stack(
-        [-0.5 * (shift / sigma) ** 2 for shift in range(-radius, radius + 1)]
-    ).softmax(0)
+    taps = torch.stack([-0.5 * (shift / sigma) ** 2 for shift in range(-radius, radius + 1)]).softmax(0)
     images = F.pad(images, [radius] * 4, mode="reflect")
     for axis in (2, 3):
         images = sum(
-            (tap * images.narrow(axis, start, size) for start, tap in enumerate(taps)),
-            start=taps.new_zeros(()),
+            (tap * images.narrow(axis, start, size) for start, tap in enumerate(taps)), start=taps.new_zeros(())
         )
     return images
 

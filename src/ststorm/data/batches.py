@@ -34,9 +34,7 @@ class Shelf:
         if device.type != "cuda" or self._resident is not None or not len(self):
             return
         if len(self) * self.store[0].nbytes < torch.cuda.mem_get_info(device)[0] / 6:
-            resident = torch.empty(
-                len(self), *self.store.shape[1:], dtype=torch.uint8, device=device
-            )
+            resident = torch.empty(len(self), *self.store.shape[1:], dtype=torch.uint8, device=device)
             for positions in chunks(np.arange(len(self)), 1024):
                 resident[positions[0] : positions[-1] + 1] = self[positions]
             self._resident = resident
@@ -55,6 +53,4 @@ class TrainingSet:
     def stylized(self, positions: np.ndarray, rng: np.random.Generator) -> Tensor:
         """One cached view of each image."""
         count = len(self.images)
-        return self.views[
-            rng.integers(len(self.views) // count, size=len(positions)) * count + positions
-        ]
+        return self.views[rng.integers(len(self.views) // count, size=len(positions)) * count + positions]

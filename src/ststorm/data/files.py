@@ -11,18 +11,16 @@ from ststorm.data.decode import FORMATS
 from ststorm.errors import InputError
 
 IMAGE_SUFFIXES = frozenset(
-    {".jpg", ".jpeg", ".jpe", ".jfif", ".mpo", ".png", ".webp", ".tif", ".tiff"}
-    | {".bmp", ".gif", ".heic", ".heif"}
+    {".jpg", ".jpeg", ".jpe", ".jfif", ".mpo", ".png", ".webp", ".tif", ".tiff"} | {".bmp", ".gif", ".heic", ".heif"}
 )
-TABLE_SUFFIXES = frozenset(
-    {".csv", ".tsv", ".xlsx", ".parquet", ".jsonl", ".ndjson", ".json", ".txt"}
-)
+TABLE_SUFFIXES = frozenset({".csv", ".tsv", ".xlsx", ".parquet", ".jsonl", ".ndjson", ".json", ".txt"})
+INVISIBLE = dict.fromkeys(map(ord, "\0\u200b\ufeff"))  # padding from exports, and strays from pasting
 CLUTTER = ("__MACOSX", "@eaDir", "$RECYCLE.BIN", "Thumbs.db", "desktop.ini")
 
 
 def tidy(text: str) -> str:
     """One spelling for text that looks the same: macOS stores accents apart from letters."""
-    return unicodedata.normalize("NFC", " ".join(text.split()))
+    return unicodedata.normalize("NFC", " ".join(text.translate(INVISIBLE).split()))
 
 
 def fold(text: str) -> str:

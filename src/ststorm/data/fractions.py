@@ -8,9 +8,7 @@ from ststorm.data.splits import uniform
 FRACTIONS = (1, 10, 100)  # per cent
 
 
-def draw_fractions(
-    splits: pd.DataFrame, labels: pd.DataFrame, draws: int, seed: int
-) -> pd.DataFrame:
+def draw_fractions(splits: pd.DataFrame, labels: pd.DataFrame, draws: int, seed: int) -> pd.DataFrame:
     """Per column `task/draw`, the smallest fraction that holds each image; 0 if none does.
 
     Each class gives its share, and at least one image.
@@ -32,6 +30,4 @@ def draw_fractions(
 def labelled_rows(fractions: pd.DataFrame, task: str, percent: int) -> list[np.ndarray]:
     """The rows of each draw. All draws agree at 100%, so that fraction has one."""
     draws = [fractions[column] for column in fractions if column.rpartition("/")[0] == task]
-    return [
-        np.flatnonzero(draw.between(1, percent)) for draw in draws[: 1 if percent == 100 else None]
-    ]
+    return [np.flatnonzero(draw.between(1, percent)) for draw in draws[: 1 if percent == 100 else None]]

@@ -7,10 +7,11 @@ import pandas as pd
 
 from ststorm.config import DataParams
 from ststorm.data.decode import UnreadableImage, store_side
+from ststorm.data.decode_cache import DecodeCache
 from ststorm.data.duplicates import find_duplicates
 from ststorm.data.labels import columns
 from ststorm.data.labels.catalog import Catalog, read_catalog
-from ststorm.data.store import DecodeCache, write_store
+from ststorm.data.store import write_store
 from ststorm.errors import InputError
 
 
@@ -18,14 +19,11 @@ from ststorm.errors import InputError
 class Ingested:
     """`manifest`, `labels` and the store share their row order; "" is a missing value."""
 
-    manifest: (
-        pd.DataFrame
-    )  # path, sha, picture (the first row showing it), group, domain, date, given
+    manifest: pd.DataFrame  # path, sha, picture (the first row showing it), group, domain, date, given
     labels: pd.DataFrame  # one column per task
     skipped: dict[str, str]  # path: cause
     catalog: Catalog
     cache: DecodeCache
-    newly_decoded: int
 
     def write_store(self, path: Path) -> None:
         shape = (len(self.manifest), self.cache.side, self.cache.side, 3)
@@ -38,7 +36,7 @@ def ingest(root: Path, data: DataParams, cache_folder: Path) -> Ingested:
     dates = _dates(table[columns.named(table, data.date, "data.date")]) if data.date else ""
     given = columns.given_splits(table)
     cache = DecodeCache(cache_folder, store_side(data.image_size), data.margins)
-    results, newly_decoded = cache.add([root / path for path in catalog.paths])
+    results = cache.add([root / path for path in catalog.paths])
     skipped = {
         path: str(result)
         for path, result in zip(catalog.paths, results, strict=True)
@@ -57,7 +55,7 @@ def ingest(root: Path, data: DataParams, cache_folder: Path) -> Ingested:
     )[readable].reset_index(drop=True)
     manifest["picture"] = find_duplicates(cache.read(manifest.sha.tolist()))
     labels = table.loc[readable, catalog.tasks].reset_index(drop=True)
-    return Ingested(manifest, labels, skipped, catalog, cache, newly_decoded)
+    return Ingested(manifest, labels, skipped, catalog, cache)
 
 
 def _dates(values: pd.Series) -> pd.Series:
@@ -67,7 +65,5 @@ def _dates(values: pd.Series) -> pd.Series:
     dates = pd.to_datetime(text, format="%Y-%m-%d", errors="coerce")
     unclear = values[dates.isna() & (values != "")]
     if len(unclear):
-        raise InputError(
-            f"{values.name} holds {unclear.iloc[0]!r}: write dates year first, as 2025-06-30"
-        )
+        raise InputError(f"{values.name} holds {unclear.iloc[0]!r}: write dates year first, as 2025-06-30")
     return dates.dt.strftime("%Y-%m-%d").fillna("")

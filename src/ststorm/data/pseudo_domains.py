@@ -10,9 +10,7 @@ from ststorm.data.splits import uniform
 from ststorm.errors import InputError
 
 
-def assign_pseudo_domains(
-    training: pd.DataFrame, images: Iterable[np.ndarray], params: PartitionParams
-) -> np.ndarray:
+def assign_pseudo_domains(training: pd.DataFrame, images: Iterable[np.ndarray], params: PartitionParams) -> np.ndarray:
     """0 to K-1 for each training image. `images` yields their pixels in blocks, on demand."""
     count = min(params.pseudo_domains, len(training))
     if params.pseudo_domains_by == "random":
@@ -33,19 +31,14 @@ def assign_pseudo_domains(
     distinct, domains = np.unique(names, return_inverse=True)
     if len(distinct) < 2:
         raise InputError(
-            f"partition.pseudo_domains_by={params.pseudo_domains_by} gives one pseudo-domain; "
-            "two are needed"
+            f"partition.pseudo_domains_by={params.pseudo_domains_by} gives one pseudo-domain; two are needed"
         )
     return domains
 
 
 def appearance_statistics(images: np.ndarray) -> np.ndarray:
     """Colour, contrast and roughness at two scales: uint8 [n, side, side, 3] to [n, 8]."""
-    pixels = (
-        images[:, ::2, ::2].astype(np.float32).reshape(len(images), -1, 3).transpose(0, 2, 1).copy()
-    )
+    pixels = images[:, ::2, ::2].astype(np.float32).reshape(len(images), -1, 3).transpose(0, 2, 1).copy()
     green = images[..., 1].astype(np.float32)
     roughness = [np.abs(green[:, step:] - green[:, :-step]).mean(axis=(1, 2)) for step in (1, 4)]
-    return np.column_stack(
-        [pixels.mean(axis=2), np.log1p(pixels.std(axis=2)), *np.log1p(roughness)]
-    ).astype(float)
+    return np.column_stack([pixels.mean(axis=2), np.log1p(pixels.std(axis=2)), *np.log1p(roughness)]).astype(float)

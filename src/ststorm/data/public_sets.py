@@ -20,11 +20,7 @@ def _flowers(folder: Path) -> Iterator[Example]:
     ids = loadmat(folder / "setid.mat")
     for split, key in (("train", "trnid"), ("val", "valid"), ("test", "tstid")):
         for number in ids[key].ravel():
-            yield (
-                split,
-                f"flower_{labels[number - 1]:03}",
-                folder / "jpg" / f"image_{number:05}.jpg",
-            )
+            yield (split, f"flower_{labels[number - 1]:03}", folder / "jpg" / f"image_{number:05}.jpg")
 
 
 def _pets(folder: Path) -> Iterator[Example]:
@@ -53,11 +49,7 @@ def _cifar(folder: Path) -> Iterator[Example]:
         batch = read(split)
         for pixels, label in zip(batch["data"], batch["fine_labels"], strict=True):
             # The prefix keeps the class "train" from being read as a split.
-            yield (
-                split,
-                f"{label:02}_{names[label]}",
-                Image.fromarray(pixels.reshape(3, 32, 32).transpose(1, 2, 0)),
-            )
+            yield (split, f"{label:02}_{names[label]}", Image.fromarray(pixels.reshape(3, 32, 32).transpose(1, 2, 0)))
 
 
 # By target name: torchvision's class, the folder that it makes, and our reader of that folder.

@@ -25,10 +25,7 @@ def uniform(keys: Iterable[str], salt: object) -> np.ndarray:
 
 
 def assign_splits(
-    manifest: pd.DataFrame,
-    labels: pd.DataFrame,
-    params: PartitionParams,
-    earlier: Mapping[str, str],
+    manifest: pd.DataFrame, labels: pd.DataFrame, params: PartitionParams, earlier: Mapping[str, str]
 ) -> pd.DataFrame:
     """Columns sha, split and unit. `earlier` maps a sha to the split that it had last time.
 
@@ -40,8 +37,7 @@ def assign_splits(
     drawn = {"train", *(name for name, share in shares.items() if share)}
     before = [earlier.get(sha, "") for sha in manifest.sha]
     fixed = [
-        name if name in SPLITS[1:] else old if old in drawn else ""
-        for name, old in zip(given, before, strict=True)
+        name if name in SPLITS[1:] else old if old in drawn else "" for name, old in zip(given, before, strict=True)
     ]
     ties = [
         [f"picture {picture}", *([f"group {group}"] if group else [])]
@@ -52,7 +48,7 @@ def assign_splits(
     split[given == UNUSED] = UNUSED
     # Test images claim their pictures and groups first, and new images last.
     order = {"test": 0, "validation": 1, "train": 2, "": 3}
-    rows = sorted(np.flatnonzero(given != UNUSED), key=lambda row: order[fixed[row]])
+    rows = sorted(np.flatnonzero(given != UNUSED).tolist(), key=lambda row: order[fixed[row]])
     members = defaultdict(list)
     for row in [row for row in rows if units.join(ties[row], fixed[row])]:
         members[units.sets[ties[row][0]]].append(row)
@@ -62,9 +58,7 @@ def assign_splits(
     names = {root: min(own_names[rows]) for root, rows in members.items()}
     unit = own_names.copy()
     fresh = {}
-    for (root, rows), draw in zip(
-        members.items(), uniform(names.values(), params.seed), strict=True
-    ):
+    for (root, rows), draw in zip(members.items(), uniform(names.values(), params.seed), strict=True):
         unit[rows] = names[root]
         split[rows] = units.splits.get(root, "train")
         # Holding out an image with no label would only take it from pretraining.
@@ -97,37 +91,26 @@ class _Units:
         return True
 
 
-def _given_splits(
-    manifest: pd.DataFrame, labelled: np.ndarray, params: PartitionParams
-) -> np.ndarray:
+def _given_splits(manifest: pd.DataFrame, labelled: np.ndarray, params: PartitionParams) -> np.ndarray:
     """The split that held-out domains, dates or the user's own folders fix, or ""."""
     if params.targets:
         domains = manifest.domain.map(fold)
         known = sorted(set(manifest.domain) - {""})
         for name in params.targets + params.sources:
             if fold(name) not in map(fold, known):
-                raise InputError(
-                    f"{name!r} is not a domain; data.domain gives: {', '.join(known) or 'none'}"
-                )
+                raise InputError(f"{name!r} is not a domain; data.domain gives: {', '.join(known) or 'none'}")
         is_source = domains.isin(map(fold, params.sources or known))
-        return np.select(
-            [domains.isin(map(fold, params.targets)), is_source], ["test", "train"], UNUSED
-        )
+        return np.select([domains.isin(map(fold, params.targets)), is_source], ["test", "train"], UNUSED)
     if params.test_from:
         dates, test_from = manifest.date, str(params.test_from)
         if (dates == "").any():
             raise InputError(
-                "partition.test_from is set, but data.date gives no date for "
-                f"{manifest.path[dates == ''].iloc[0]}"
+                f"partition.test_from is set, but data.date gives no date for {manifest.path[dates == ''].iloc[0]}"
             )
         if not (dates >= test_from).any() or (dates >= test_from).all():
-            raise InputError(
-                f"partition.test_from must lie within the dates, {dates.min()} to {dates.max()}"
-            )
+            raise InputError(f"partition.test_from must lie within the dates, {dates.min()} to {dates.max()}")
         validation_from = str(params.validation_from or test_from)
-        return np.select(
-            [dates >= test_from, dates >= validation_from], ["test", "validation"], "train"
-        )
+        return np.select([dates >= test_from, dates >= validation_from], ["test", "validation"], "train")
     given = manifest.given.to_numpy(dtype=object, copy=True)
     if labelled.any() and not labelled[given == "test"].any():
         # As on ImageNet: with no test labels, the user's validation images are the ones to score.
@@ -136,9 +119,7 @@ def _given_splits(
     return given
 
 
-def _fill_gaps(
-    split: np.ndarray, fresh: list[list[int]], labels: pd.DataFrame, drawn: set[str]
-) -> None:
+def _fill_gaps(split: np.ndarray, fresh: list[list[int]], labels: pd.DataFrame, drawn: set[str]) -> None:
     """Chance can leave a small class out of a split: move in one new unit that others can spare."""
     unit_of = np.full(len(split), -1)
     for number, rows in enumerate(fresh):
@@ -162,8 +143,7 @@ def check_size(splits: pd.DataFrame, labels: pd.DataFrame) -> None:
     """Refuse a set too small to train on, or to give a score that means anything."""
     counts = splits.split.value_counts()
     left_out = (
-        f" ({counts[LEFT_OUT]} were left out for sharing a picture or a data.group with held-out "
-        "images)"
+        f" ({counts[LEFT_OUT]} were left out for sharing a picture or a data.group with held-out images)"
         if LEFT_OUT in counts
         else ""
     )
@@ -184,6 +164,4 @@ def check_size(splits: pd.DataFrame, labels: pd.DataFrame) -> None:
                     f"{known.unit.nunique()} in all"
                 )
     if counts.get("train", 0) < 2:
-        raise InputError(
-            f"at least 2 training images are needed; there are {counts.get('train', 0)}{left_out}"
-        )
+        raise InputError(f"at least 2 training images are needed; there are {counts.get('train', 0)}{left_out}")

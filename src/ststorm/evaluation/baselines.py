@@ -9,7 +9,8 @@ import pandas as pd
 from ststorm.config import Params
 from ststorm.data.batches import Shelf
 from ststorm.data.decode import store_side
-from ststorm.data.store import DecodeCache, open_store, write_store
+from ststorm.data.decode_cache import DecodeCache
+from ststorm.data.store import open_store, write_store
 from ststorm.evaluation.features import extract
 from ststorm.methods.base import Features
 from ststorm.methods.encoders import TimmEncoder
@@ -21,7 +22,7 @@ def baseline_features(
 ) -> Features:
     """Each model's usual vector and its style-pooled one. `name@224` decodes at that size."""
     hardware = Hardware(params.train.device, params.train.precision)
-    features = {}
+    features: Features = {}
     for model in params.baselines.models:
         name, _, own_size = model.partition("@")
         size = int(own_size or params.data.image_size)
@@ -34,11 +35,7 @@ def baseline_features(
             cache.add([root / path for path in manifest.path])
             with tempfile.TemporaryDirectory(dir=cache_folder) as folder:
                 store = Path(folder, "images.npy")
-                write_store(
-                    store,
-                    (len(manifest), cache.side, cache.side, 3),
-                    cache.read(manifest.sha.tolist()),
-                )
+                write_store(store, (len(manifest), cache.side, cache.side, 3), cache.read(manifest.sha.tolist()))
                 both = extract(encoder, [Shelf(open_store(store))], size, hardware)
         key = re.sub(r"\W", "_", model)  # DVC reads a dot in a key as nesting
         features |= {key: both["content"], f"{key}_style_pooled": both["style"]}

@@ -21,28 +21,15 @@ def restyle_shift(features: Tensor, splits: pd.DataFrame) -> float:
 
 
 def disentanglement_table(
-    sets: FeatureSets,
-    benchmark: Benchmark,
-    scores: pd.DataFrame,
-    domains: pd.Series,
-    probe: ProbeParams,
+    sets: FeatureSets, benchmark: Benchmark, scores: pd.DataFrame, domains: pd.Series, probe: ProbeParams
 ) -> pd.DataFrame:
     """Per branch: macro-F1 on each task and on the domain, and `restyle_shift`."""
-    branches = {
-        name: parts
-        for name, parts in sets.items()
-        if name.removeprefix("untrained_") in ("style", "content")
-    }
+    branches = {name: parts for name, parts in sets.items() if name.removeprefix("untrained_") in ("style", "content")}
     splits = benchmark.splits
     full = scores[(scores.percent == 100) & (scores.subset == "test")]
-    if (
-        "domain" not in benchmark.labels
-        and domains[(splits.split == "train") & (domains != "")].nunique() > 1
-    ):
+    if "domain" not in benchmark.labels and domains[(splits.split == "train") & (domains != "")].nunique() > 1:
         labels = pd.DataFrame({"domain": domains})
-        by_domain = replace(
-            benchmark, labels=labels, fractions=draw_fractions(splits, labels, 1, 0)
-        )
+        by_domain = replace(benchmark, labels=labels, fractions=draw_fractions(splits, labels, 1, 0))
         extra, _ = evaluate(branches, by_domain, probe, [100])
         # A held-out domain is a class that the probe never saw, so score the source domains.
         subset = "validation" if (splits.held_out != "").any() else "test"

@@ -21,16 +21,12 @@ def extract(encoder: Encoder, shelves: list[Shelf], size: int, hardware: Hardwar
     """Float32 features on the CPU, for every image of each shelf in turn."""
     hardware.place(encoder).eval()
     batch_size = max(1, 2 ** (23 if hardware.is_gpu else 19) // size**2)
-    parts = [
-        (shelf, part) for shelf in shelves for part in chunks(np.arange(len(shelf)), batch_size)
-    ]
+    parts = [(shelf, part) for shelf in shelves for part in chunks(np.arange(len(shelf)), batch_size)]
     features: Features = {}
     done, total = 0, sum(map(len, shelves))
     with hardware.autocast():
         for shelf, part in track(parts, len(parts), "embedding"):
-            for name, block in encoder(
-                resize(as_float(hardware.upload(shelf[part])), size)
-            ).items():
+            for name, block in encoder(resize(as_float(hardware.upload(shelf[part])), size)).items():
                 if name not in features:
                     features[name] = torch.empty(total, *block.shape[1:])
                 features[name][done : done + len(part)] = block
@@ -44,11 +40,7 @@ def feature_sets(features: Features, probe: ProbeParams, prefix: str = "") -> Fe
         return {f"{prefix}content": [content]}
     if "tokens" in features and probe.style_features != "statistics":
         style = combine_tokens(features["tokens"], probe.style_features, probe.token_weights)
-    return {
-        f"{prefix}style": [style],
-        f"{prefix}content": [content],
-        f"{prefix}fused": [style, content],
-    }
+    return {f"{prefix}style": [style], f"{prefix}content": [content], f"{prefix}fused": [style, content]}
 
 
 def gather(parts: list[Tensor], rows: np.ndarray) -> Tensor:

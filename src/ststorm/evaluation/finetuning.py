@@ -42,20 +42,12 @@ class Supervised(Objective):
         return {"images": self.images[positions], "targets": self.targets[positions]}
 
     def forward(self, batch: Batch) -> Losses:
-        logits = self.classifier(random_crop(as_float(batch["images"]), self.size, MIN_AREA))[
-            "logits"
-        ]
+        logits = self.classifier(random_crop(as_float(batch["images"]), self.size, MIN_AREA))["logits"]
         return {"cross_entropy": F.cross_entropy(logits.float(), batch["targets"], self.balance)}
 
 
 def finetune(
-    encoder: Encoder,
-    images: Shelf,
-    names: np.ndarray,
-    size: int,
-    params: FinetuneParams,
-    seed: int,
-    hardware: Hardware,
+    encoder: Encoder, images: Shelf, names: np.ndarray, size: int, params: FinetuneParams, seed: int, hardware: Hardware
 ) -> tuple[Classifier, np.ndarray]:
     """The last epoch's classifier, so no held-out label picks it, and its class names."""
     classes, codes = np.unique(names, return_inverse=True)

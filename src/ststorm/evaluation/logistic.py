@@ -21,15 +21,11 @@ def fit_logistic(
     """
     axes, energy = _principal_axes(features)
     rotated = torch.cat([features @ axes, torch.ones(len(features), 1)], dim=1)  # [image, axis + 1]
-    penalty = torch.outer(1 / strengths, torch.cat([torch.ones(len(energy)), torch.zeros(1)]))[
-        :, None
-    ]
+    penalty = torch.outer(1 / strengths, torch.cat([torch.ones(len(energy)), torch.zeros(1)]))[:, None]
     energy = torch.cat([energy, torch.tensor([len(features)])])
     step = (CURVATURE * energy + penalty).rsqrt()  # [problem, 1, axis + 1]
     scaled = torch.zeros(len(strengths), classes, len(energy), requires_grad=True)
-    blocks = torch.arange(len(features)).split(
-        max(1, LOGITS_PER_BLOCK // (len(strengths) * classes))
-    )
+    blocks = torch.arange(len(features)).split(max(1, LOGITS_PER_BLOCK // (len(strengths) * classes)))
 
     def objective() -> Tensor:
         solution = scaled * step
@@ -43,11 +39,7 @@ def fit_logistic(
         return loss
 
     optimizer = torch.optim.LBFGS(
-        [scaled],
-        max_iter=ITERATIONS,
-        history_size=8,
-        tolerance_change=1e-4,
-        line_search_fn="strong_wolfe",
+        [scaled], max_iter=ITERATIONS, history_size=8, tolerance_change=1e-4, line_search_fn="strong_wolfe"
     )
     optimizer.step(torch.no_grad()(objective))
     solution = scaled.detach() * step

@@ -32,26 +32,18 @@ def scores(truth: np.ndarray, guesses: np.ndarray) -> dict[str, float]:
 
 def ranked_scores(truth: np.ndarray, ranked: np.ndarray, classes: int) -> dict[str, float]:
     """`ranked` [image, up to 5] holds the likeliest class names first."""
-    top_5 = (
-        {"top_5": float((ranked == truth[:, None]).any(axis=1).mean())}
-        if classes >= MANY_CLASSES
-        else {}
-    )
+    top_5 = {"top_5": float((ranked == truth[:, None]).any(axis=1).mean())} if classes >= MANY_CLASSES else {}
     return scores(truth, ranked[:, 0]) | top_5
 
 
-def macro_f1_interval(
-    truth: np.ndarray, draws: list[np.ndarray], units: np.ndarray
-) -> tuple[float, float]:
+def macro_f1_interval(truth: np.ndarray, draws: list[np.ndarray], units: np.ndarray) -> tuple[float, float]:
     """95% bootstrap interval of the mean over label draws. Whole units are resampled, because two
     pictures of one lesion are not two pieces of evidence."""
     unit_of, distinct = pd.factorize(units)
     pairs = [_encode(truth, guesses) for guesses in draws]
     rng, means = np.random.default_rng(0), []
     for _ in range(BOOTSTRAPS):
-        repeats = np.bincount(
-            rng.integers(len(distinct), size=len(distinct)), minlength=len(distinct)
-        )[unit_of]
+        repeats = np.bincount(rng.integers(len(distinct), size=len(distinct)), minlength=len(distinct))[unit_of]
         means.append(np.mean([_scores(*pair, repeats)["macro_f1"] for pair in pairs]))
     low, high = np.quantile(means, [0.025, 0.975])
     return float(low), float(high)

@@ -51,10 +51,7 @@ class Monitor:
                     guesses = knn_predict(known, self.known_names, asked)
                     record[f"{branch}_knn"] = scores(self.asked_names, guesses)["macro_f1"]
         values = "  ".join(f"{name} {value:.3g}" for name, value in list(record.items())[2:])
-        say(
-            f"epoch {epoch}/{self.epochs}, "
-            f"{time_left(time.monotonic() - self.started, epoch / self.epochs)}: {values}"
-        )
+        say(f"epoch {epoch}/{self.epochs}, {time_left(time.monotonic() - self.started, epoch / self.epochs)}: {values}")
 
 
 def is_due(epoch: int, epochs: int, times: int) -> bool:

@@ -25,9 +25,7 @@ def class_weights(targets: Tensor, balanced: bool) -> Tensor:
     return len(targets) / (len(counts) * counts) if balanced else torch.ones(len(counts))
 
 
-def fit_head(
-    features: Tensor, widths: list[int], names: np.ndarray, units: np.ndarray, probe: ProbeParams
-) -> Head:
+def fit_head(features: Tensor, widths: list[int], names: np.ndarray, units: np.ndarray, probe: ProbeParams) -> Head:
     """`names` are the class names of the rows of `features`; a fold never splits one of `units`."""
     classes, codes = np.unique(names, return_inverse=True)
     targets = torch.from_numpy(codes)
@@ -38,18 +36,14 @@ def fit_head(
     if probe.head == "linear" and len(widths) == 1:
         features = (features - head.mean) / head.spread
         strength = _choose_strength(features, targets, weights, units)
-        slopes, intercepts = fit_logistic(
-            features, targets, len(classes), weights[targets][None], strength
-        )
+        slopes, intercepts = fit_logistic(features, targets, len(classes), weights[targets][None], strength)
         head.classifier[0].load_state_dict({"weight": slopes[0], "bias": intercepts[0]})
     else:
         _descend(head, features, targets, weights)
     return head.eval().requires_grad_(False)
 
 
-def _choose_strength(
-    features: Tensor, targets: Tensor, weights: Tensor, units: np.ndarray
-) -> Tensor:
+def _choose_strength(features: Tensor, targets: Tensor, weights: Tensor, units: np.ndarray) -> Tensor:
     """The one whose held-out predictions are most often right, by the fit's class weights."""
     every = -(-len(features) // MAX_TO_TUNE)
     features, targets = features[::every], targets[::every]
@@ -58,15 +52,9 @@ def _choose_strength(
         return FIXED_STRENGTH
     fitted = (folds != torch.arange(FOLDS)[:, None]) * weights[targets]  # [fold, image]
     slopes, intercepts = fit_logistic(
-        features,
-        targets,
-        len(weights),
-        fitted.repeat(len(STRENGTHS), 1),
-        STRENGTHS.repeat_interleave(FOLDS),
+        features, targets, len(weights), fitted.repeat(len(STRENGTHS), 1), STRENGTHS.repeat_interleave(FOLDS)
     )
-    guesses = (
-        (slopes @ features.T + intercepts[..., None]).argmax(dim=1).view(len(STRENGTHS), FOLDS, -1)
-    )
+    guesses = (slopes @ features.T + intercepts[..., None]).argmax(dim=1).view(len(STRENGTHS), FOLDS, -1)
     right = guesses[:, folds, torch.arange(len(folds))] == targets
     return STRENGTHS[(right * weights[targets]).sum(dim=1).argmax()][None]
 
@@ -77,15 +65,10 @@ def _descend(head: Head, features: Tensor, targets: Tensor, weights: Tensor) -> 
     batch_size = 128
     steps = max(100, 20 * len(features) // batch_size)
     optimizer = torch.optim.AdamW(head.parameters(), weight_decay=10, fused=True)
-    schedule = torch.optim.lr_scheduler.OneCycleLR(
-        optimizer, 1e-3, total_steps=steps, pct_start=0.1
-    )
+    schedule = torch.optim.lr_scheduler.OneCycleLR(optimizer, 1e-3, total_steps=steps, pct_start=0.1)
     for _ in range(steps):
         rows = torch.randint(len(features), (batch_size,))
-        noisy = (
-            head.mean
-            + (features[rows] - head.mean) * (torch.rand(batch_size, len(head.mean)) < 0.5) * 2
-        )
+        noisy = head.mean + (features[rows] - head.mean) * (torch.rand(batch_size, len(head.mean)) < 0.5) * 2
         optimizer.zero_grad()
         F.cross_entropy(head(noisy), targets[rows], weights, label_smoothing=0.2).backward()
         optimizer.step()
@@ -99,11 +82,7 @@ def knn_predict(known: Tensor, names: np.ndarray, queries: Tensor) -> np.ndarray
     known, targets = F.normalize((known - mean) / spread), torch.from_numpy(codes)
     guesses = []
     for block in chunks(queries, max(1, 2**24 // len(known))):
-        nearness, nearest = (F.normalize((block - mean) / spread) @ known.T).topk(
-            min(NEIGHBOURS, len(known))
-        )
-        votes = torch.zeros(len(block), len(classes)).scatter_add(
-            1, targets[nearest], (nearness / 0.07).exp()
-        )
+        nearness, nearest = (F.normalize((block - mean) / spread) @ known.T).topk(min(NEIGHBOURS, len(known)))
+        votes = torch.zeros(len(block), len(classes)).scatter_add(1, targets[nearest], (nearness / 0.07).exp())
         guesses.append(votes.argmax(dim=1))
     return classes[torch.cat(guesses).numpy()]

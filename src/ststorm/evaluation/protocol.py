@@ -38,15 +38,9 @@ class Benchmark:
     def subsets(self, task: str, feature_rows: int) -> dict[str, tuple[np.ndarray, np.ndarray]]:
         """For each scored subset, its rows in the features and its rows in the labels."""
         known = self.names(task) != ""
-        rows = {
-            name: np.flatnonzero((self.splits.split == name) & known)
-            for name in ("validation", "test")
-        }
+        rows = {name: np.flatnonzero((self.splits.split == name) & known) for name in ("validation", "test")}
         held_out = self.splits.get("held_out", pd.Series("", self.splits.index))
-        rows |= {
-            f"domain_{name}": np.flatnonzero((held_out == name) & known)
-            for name in sorted(set(held_out) - {""})
-        }
+        rows |= {f"domain_{name}": np.flatnonzero((held_out == name) & known) for name in sorted(set(held_out) - {""})}
         subsets = {name: (own, own) for name, own in rows.items() if len(own)}
         if feature_rows > len(known):
             place = np.searchsorted(np.flatnonzero(self.splits.split == "test"), rows["test"])
@@ -55,34 +49,20 @@ class Benchmark:
 
     def fit(self, parts: list[Tensor], task: str, rows: np.ndarray, probe: ProbeParams) -> Head:
         widths = [part.shape[1] for part in parts]
-        return fit_head(
-            gather(parts, rows),
-            widths,
-            self.names(task)[rows],
-            self.splits.unit.to_numpy()[rows],
-            probe,
-        )
+        return fit_head(gather(parts, rows), widths, self.names(task)[rows], self.splits.unit.to_numpy()[rows], probe)
 
     def summarise(self, task: str, rows: np.ndarray, draws: list[np.ndarray]) -> dict[str, float]:
         """Mean scores of ranked guesses over label draws, with their spread and an interval."""
         truth = self.names(task)[rows]
         classes = len(set(self.names(task)) - {""})
         each = pd.DataFrame([ranked_scores(truth, ranked, classes) for ranked in draws])
-        low, high = macro_f1_interval(
-            truth, [ranked[:, 0] for ranked in draws], self.splits.unit.to_numpy()[rows]
-        )
-        return each.mean().to_dict() | {
-            "macro_f1_std": each.macro_f1.std(),
-            "macro_f1_low": low,
-            "macro_f1_high": high,
-        }
+        low, high = macro_f1_interval(truth, [ranked[:, 0] for ranked in draws], self.splits.unit.to_numpy()[rows])
+        return each.mean().to_dict() | {"macro_f1_std": each.macro_f1.std(), "macro_f1_low": low, "macro_f1_high": high}
 
 
 def rank_classes(head: Head, features: Tensor) -> np.ndarray:
     """[image, up to 5] class names, the likeliest first."""
-    return np.array(head.classes, object)[
-        head(features).topk(min(5, len(head.classes))).indices.numpy()
-    ]
+    return np.array(head.classes, object)[head(features).topk(min(5, len(head.classes))).indices.numpy()]
 
 
 def evaluate(
@@ -98,18 +78,10 @@ def evaluate(
         final[task, name] = heads[0]
         for subset, (feature_rows, rows) in benchmark.subsets(task, len(parts[0])).items():
             queries = gather(parts, feature_rows)
-            record = benchmark.summarise(
-                task, rows, [rank_classes(head, queries) for head in heads]
-            )
+            record = benchmark.summarise(task, rows, [rank_classes(head, queries) for head in heads])
             neighbours = [
-                scores(names[rows], knn_predict(gather(parts, known), names[known], queries))
-                for known in draws
+                scores(names[rows], knn_predict(gather(parts, known), names[known], queries)) for known in draws
             ]
-            record |= (
-                pd.DataFrame(neighbours)[["macro_f1", "accuracy"]]
-                .mean()
-                .add_prefix("knn_")
-                .to_dict()
-            )
+            record |= pd.DataFrame(neighbours)[["macro_f1", "accuracy"]].mean().add_prefix("knn_").to_dict()
             records.append(dict(zip(KEYS, (task, name, percent, subset), strict=True)) | record)
     return score_table(records), final

@@ -17,7 +17,5 @@ def headlines(table: pd.DataFrame, subset: str) -> dict[str, Any]:
     nested: dict[str, Any] = {}
     for row in table[table.subset == subset].to_dict("records"):
         shown = {name: round(row[name], 4) for name in HEADLINES if pd.notna(row.get(name))}
-        nested.setdefault(row["task"], {}).setdefault(row["features"], {})[
-            f"labels_{row['percent']}"
-        ] = shown
+        nested.setdefault(row["task"], {}).setdefault(row["features"], {})[f"labels_{row['percent']}"] = shown
     return nested

@@ -32,8 +32,7 @@ class Model:
         """Each task's class names, from the encoder's features."""
         sets = feature_sets(features, self.probe)
         return {
-            task: rank_classes(head, torch.cat(sets[name], dim=1))[:, 0]
-            for task, (name, head) in self.heads.items()
+            task: rank_classes(head, torch.cat(sets[name], dim=1))[:, 0] for task, (name, head) in self.heads.items()
         }
 
     def save(self, folder: Path) -> None:
@@ -46,10 +45,7 @@ class Model:
             "image_size": self.image_size,
             "margins": self.margins,
             "probe": self.probe.model_dump(),
-            "tasks": [
-                {"name": task, "features": name, "head": head.spec}
-                for task, (name, head) in self.heads.items()
-            ],
+            "tasks": [{"name": task, "features": name, "head": head.spec} for task, (name, head) in self.heads.items()],
         }
         (folder / "model.json").write_text(json.dumps(description, indent=2) + "\n")
 
@@ -57,15 +53,11 @@ class Model:
     def load(cls, folder: Path) -> Self:
         saved = json.loads((folder / "model.json").read_bytes())
         if saved["format_version"] > FORMAT_VERSION:
-            raise InputError(
-                f"{folder} has format {saved['format_version']}, which needs a newer ststorm"
-            )
+            raise InputError(f"{folder} has format {saved['format_version']}, which needs a newer ststorm")
         heads = {}
         for number, task in enumerate(saved["tasks"]):
             head = Head(**task["head"])
             head.load_state_dict(load_file(folder / f"head_{number}.safetensors"))
             heads[task["name"]] = task["features"], head.eval()
         encoder = load_encoder(folder / "encoder.safetensors")
-        return cls(
-            encoder, saved["image_size"], saved["margins"], ProbeParams(**saved["probe"]), heads
-        )
+        return cls(encoder, saved["image_size"], saved["margins"], ProbeParams(**saved["probe"]), heads)

@@ -36,7 +36,5 @@ def swd_loss(stylized: Tensor, reference: Tensor, directions: Tensor, levels: in
     `directions` [slices, 3, patch, patch] are unit vectors, so projecting is a convolution.
     """
     bands = laplacian_pyramid(torch.cat([stylized, reference]), levels)
-    slices = [
-        F.conv2d(band, directions, stride=2).flatten(2).float().sort().values for band in bands
-    ]
-    return torch.stack([F.l1_loss(*sorted_values.chunk(2)) for sorted_values in slices]).mean()
+    slices = [F.conv2d(band, directions, stride=2).flatten(2).float().sort().values for band in bands]
+    return torch.stack([F.l1_loss(both[: len(stylized)], both[len(stylized) :]) for both in slices]).mean()

@@ -22,9 +22,7 @@ def moco_v3_loss(queries: Tensor, keys: Tensor, temperature: float) -> Tensor:
     return 2 * temperature * info_nce(queries, keys.detach().flip(0), temperature).mean(dim=1).sum()
 
 
-def patch_nce_loss(
-    sources: list[Tensor], stylized: list[Tensor], temperature: float = 0.07
-) -> Tensor:
+def patch_nce_loss(sources: list[Tensor], stylized: list[Tensor], temperature: float = 0.07) -> Tensor:
     """ST-STORM eq. 26. Each layer is [batch, place, dim]; an image's other places are negatives."""
     layers = zip(sources, stylized, strict=True)
     return torch.stack([info_nce(query, key, temperature).mean() for query, key in layers]).sum()

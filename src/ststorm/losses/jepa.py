@@ -20,16 +20,12 @@ def prediction_loss(predicted: Tensor, target: Tensor) -> Tensor:
     return F.mse_loss(predicted.float(), target.detach().float())
 
 
-def hidden_contrast_loss(
-    predicted: Tensor, target: Tensor, hidden: Tensor, temperature: float
-) -> Tensor:
+def hidden_contrast_loss(predicted: Tensor, target: Tensor, hidden: Tensor, temperature: float) -> Tensor:
     """Each prediction must pick out its own image's token from the batch's tokens of that scale.
 
     `predicted` is [batch, hidden, dim], for the positions `hidden` [batch, hidden] of `target`.
     """
-    placed = torch.zeros_like(target).scatter(
-        1, hidden[..., None].expand_as(predicted), predicted.to(target)
-    )
+    placed = torch.zeros_like(target).scatter(1, hidden[..., None].expand_as(predicted), predicted.to(target))
     losses = info_nce(placed.transpose(0, 1), target.detach().transpose(0, 1), temperature)
     return losses.T.gather(1, hidden).mean()
 
@@ -55,6 +51,4 @@ def covariance_loss(tokens: Tensor) -> Tensor:
 
 
 def ijepa_loss(predicted: Tensor, target: Tensor) -> Tensor:
-    return F.smooth_l1_loss(
-        predicted.float(), F.layer_norm(target.detach().float(), target.shape[-1:])
-    )
+    return F.smooth_l1_loss(predicted.float(), F.layer_norm(target.detach().float(), target.shape[-1:]))

@@ -7,10 +7,4 @@ from ststorm.methods.mae import Mae
 from ststorm.methods.moco import MocoV3
 from ststorm.methods.ststorm.method import StStorm
 
-METHODS: dict[str, type[Method]] = {
-    "ststorm": StStorm,
-    "hygdl": Hygdl,
-    "moco": MocoV3,
-    "ijepa": Ijepa,
-    "mae": Mae,
-}
+METHODS: dict[str, type[Method]] = {"ststorm": StStorm, "hygdl": Hygdl, "moco": MocoV3, "ijepa": Ijepa, "mae": Mae}

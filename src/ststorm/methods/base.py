@@ -63,11 +63,7 @@ class Method(Objective):
         self.backbone_lr = params.model.pretrained_lr if params.model.pretrained else 1.0
 
     def lr_scales(self) -> dict[nn.Module, float]:
-        return {
-            net: self.backbone_lr
-            for net in self.encoder.modules()
-            if isinstance(net, Backbone | MaskedVit)
-        }
+        return {net: self.backbone_lr for net in self.encoder.modules() if isinstance(net, Backbone | MaskedVit)}
 
     def load(self, positions: np.ndarray, step: int, rng: np.random.Generator) -> Batch:
         return {"images": self.data.images[positions]}

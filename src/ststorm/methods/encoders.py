@@ -12,9 +12,7 @@ from ststorm.networks.vit import MaskedVit
 class TimmEncoder(Encoder):
     """With `style_pooling`, also the mean and deviation of every stage."""
 
-    def __init__(
-        self, backbone: str, style_pooling: bool = False, pretrained: bool = False
-    ) -> None:
+    def __init__(self, backbone: str, style_pooling: bool = False, pretrained: bool = False) -> None:
         super().__init__()
         self.spec = {"backbone": backbone, "style_pooling": style_pooling}
         self.backbone = Backbone(backbone, pretrained)
@@ -23,40 +21,23 @@ class TimmEncoder(Encoder):
         vector, maps = self.backbone(images)
         if not self.spec["style_pooling"]:
             return {"content": vector}
-        return {
-            "content": vector,
-            "style": torch.cat([mean_and_std(stage) for stage in maps], dim=1),
-        }
+        return {"content": vector, "style": torch.cat([mean_and_std(stage) for stage in maps], dim=1)}
 
 
 class VitEncoder(Encoder):
     """Content is the mean patch token, since masked prediction does not train the class token."""
 
     def __init__(
-        self,
-        backbone: str,
-        image_size: int,
-        patch_size: int | None,
-        depth: int | None,
-        pretrained: bool = False,
+        self, backbone: str, image_size: int, patch_size: int | None, depth: int | None, pretrained: bool = False
     ) -> None:
         super().__init__()
-        self.spec = {
-            "backbone": backbone,
-            "image_size": image_size,
-            "patch_size": patch_size,
-            "depth": depth,
-        }
+        self.spec = {"backbone": backbone, "image_size": image_size, "patch_size": patch_size, "depth": depth}
         self.vit = MaskedVit(backbone, image_size, patch_size, depth, pretrained)
 
     @classmethod
     def from_params(cls, params: Params, recipe: MaskedRecipe) -> "VitEncoder":
         return cls(
-            params.backbone,
-            params.data.image_size,
-            recipe.vit.patch_size,
-            recipe.vit.depth,
-            params.model.pretrained,
+            params.backbone, params.data.image_size, recipe.vit.patch_size, recipe.vit.depth, params.model.pretrained
         )
 
     def forward(self, images: Tensor) -> Features:

@@ -53,9 +53,7 @@ class Alignment(nn.Module):
     def __init__(self, dim: int, recipe: HygdlParams) -> None:
         super().__init__()
         self.kind, self.predicts = recipe.alignment, recipe.predictor
-        self.predictor = (
-            mlp(dim, 4 * dim, dim, batch_norm=True) if recipe.predictor else nn.Identity()
-        )
+        self.predictor = mlp(dim, 4 * dim, dim, batch_norm=True) if recipe.predictor else nn.Identity()
         if self.kind == "dino":
             self.prototypes = nn.Parameter(torch.randn(PROTOTYPES, dim))
             self.register_buffer("centre", torch.zeros(PROTOTYPES))
@@ -67,9 +65,7 @@ class Alignment(nn.Module):
             return distillation_loss(student, teacher)
         if self.kind == "infonce":
             return info_nce(student, teacher, temperature=0.2).mean()
-        student, teacher = (
-            F.normalize(token) @ F.normalize(self.prototypes).T for token in (student, teacher)
-        )
+        student, teacher = (F.normalize(token) @ F.normalize(self.prototypes).T for token in (student, teacher))
         loss = dino_loss(student, teacher, self.centre)
         self.centre.lerp_(teacher.detach().float().mean(dim=0), 0.1)
         return loss
@@ -90,20 +86,15 @@ class Hygdl(Method):
         super().__init__(params, data, bank)
         self.recipe = params.hygdl
         self.weights = nonzero(
-            params.loss.model_dump(
-                include={"self_reconstruction", "distill", "cross_reconstruction"}
-            )
+            params.loss.model_dump(include={"self_reconstruction", "distill", "cross_reconstruction"})
         )
         self.bank = bank
         self.cached_strength = params.stylize.strength
         self.encoder = HygdlEncoder.from_params(params, self.recipe)
         references = resize(
-            as_float(data.bank[np.arange(len(data.bank))[:: 1 + len(data.bank) // 128]]).cpu(),
-            self.size,
+            as_float(data.bank[np.arange(len(data.bank))[:: 1 + len(data.bank) // 128]]).cpu(), self.size
         )
-        self.encoder.average_style = (
-            FourierStylizer().describe(references).mean(dim=0, keepdim=True)
-        )
+        self.encoder.average_style = FourierStylizer().describe(references).mean(dim=0, keepdim=True)
         vit, shape = self.encoder.vit, self.recipe.decoder
         self.teacher = Teacher(vit)
         self.alignment = Alignment(vit.dim, self.recipe)
@@ -116,9 +107,7 @@ class Hygdl(Method):
         batch = {"images": self.data.images[positions]}
         if self.recipe.views == "cached":
             return batch | {"stylized": self.data.stylized(positions, rng)}
-        return batch | {
-            "references": torch.from_numpy(rng.integers(len(self.data.bank), size=len(positions)))
-        }
+        return batch | {"references": torch.from_numpy(rng.integers(len(self.data.bank), size=len(positions)))}
 
     def forward(self, batch: Batch) -> Losses:
         views, vit = self._views(batch), self.encoder.vit
@@ -149,37 +138,24 @@ class Hygdl(Method):
             stylized = self.bank(original, batch["references"], ramp * recipe.strength)
         if not recipe.augment_teacher:
             return Views(original, stylized, resize(images, self.size), ramp)
-        return Views(
-            original,
-            stylized,
-            recolour(random_crop(images, self.size, recipe.min_area), recipe.jitter),
-            ramp,
-        )
+        return Views(original, stylized, recolour(random_crop(images, self.size, recipe.min_area), recipe.jitter), ramp)
 
     def _decode(
         self, original: Tensor, student: Tensor, teacher: Tensor, wanted: list[str]
     ) -> tuple[Tensor, tuple[Tensor, ...]]:
         """Hidden places, and their patches in each wanted style, from the masked original."""
         vit = self.encoder.vit
-        visible, hidden = random_mask(
-            len(original), vit.side**2, self.recipe.mask_ratio, original.device
-        )
+        visible, hidden = random_mask(len(original), vit.side**2, self.recipe.mask_ratio, original.device)
         _, content = vit(original, visible)
         direction = content_direction(student, teacher)
         cross = (content, style_residual(student, direction))
         inputs = {
             "self_reconstruction": (content, style_residual(teacher, direction)),
-            "cross_reconstruction": cross
-            if self.recipe.cross_gradient
-            else [part.detach() for part in cross],
+            "cross_reconstruction": cross if self.recipe.cross_gradient else [part.detach() for part in cross],
         }
-        contents, residuals = (
-            torch.cat([inputs[name][part] for name in wanted]) for part in (0, 1)
-        )
+        contents, residuals = (torch.cat([inputs[name][part] for name in wanted]) for part in (0, 1))
         places = (indices.repeat(len(wanted), 1) for indices in (visible, hidden))
-        return hidden, self.decoder(contents, *places, self.style_projector(residuals)).chunk(
-            len(wanted)
-        )
+        return hidden, self.decoder(contents, *places, self.style_projector(residuals)).chunk(len(wanted))
 
     def pictures(self, batch: Batch) -> dict[str, Tensor]:
         views, vit = self._views(batch), self.encoder.vit

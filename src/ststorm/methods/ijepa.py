@@ -47,8 +47,7 @@ class Ijepa(Method):
         vit, blank = self.encoder.vit, torch.full_like(images, 0.5)
         shown = {"context": context, "targets": targets.flatten(1)}
         return {"image": images} | {
-            name: vit.paint(blank, take(vit.to_patches(images), places), places)
-            for name, places in shown.items()
+            name: vit.paint(blank, take(vit.to_patches(images), places), places) for name, places in shown.items()
         }
 
     def after_step(self, progress: float) -> None:

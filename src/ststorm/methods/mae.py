@@ -48,9 +48,7 @@ class Mae(Method):
         elif self.recipe.restyle == "stylizer":
             inputs = self.bank(images, batch["references"], STRENGTH)
         vit = self.encoder.vit
-        visible, hidden = random_mask(
-            len(images), vit.side**2, self.recipe.mask_ratio, images.device
-        )
+        visible, hidden = random_mask(len(images), vit.side**2, self.recipe.mask_ratio, images.device)
         predicted = self.decoder(vit(inputs, visible)[1], visible, hidden)
         return inputs, images if self.recipe.target == "original" else inputs, hidden, predicted
 

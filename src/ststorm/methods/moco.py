@@ -40,9 +40,7 @@ class MocoV3(Method):
         if is_plain_vit(params.backbone):  # the published ViT recipe
             encoder.backbone.net.patch_embed.requires_grad_(False)
             hidden *= 2
-        self.student = Projected(
-            encoder, [encoder.backbone.shapes(self.view_size)[0], *hidden, DIM]
-        )
+        self.student = Projected(encoder, [encoder.backbone.shapes(self.view_size)[0], *hidden, DIM])
         self.predictor = mlp(DIM, self.recipe.head_width, DIM, batch_norm=True)
         self.teacher = Teacher(self.student, batch_statistics=True)
 
@@ -57,15 +55,10 @@ class MocoV3(Method):
 
         def view() -> Tensor:
             crops = random_crop(images, self.view_size, min_area=0.2)
-            crops = torch.where(
-                per_image(crops) < 0.8, recolour(crops, recipe.jitter, recipe.hue), crops
-            )
+            crops = torch.where(per_image(crops) < 0.8, recolour(crops, recipe.jitter, recipe.hue), crops)
             return recolour(crops, 0, greyscale=recipe.greyscale)
 
-        return {
-            "first view": blur(view(), 1),
-            "second view": solarize(blur(view(), 0.1), recipe.solarize),
-        }
+        return {"first view": blur(view(), 1), "second view": solarize(blur(view(), 0.1), recipe.solarize)}
 
     def after_step(self, progress: float) -> None:
         self.teacher.follow(self.student, rising_momentum(self.recipe.momentum, progress))

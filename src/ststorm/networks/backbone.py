@@ -39,9 +39,7 @@ class Normalise(nn.Module):
     mean: Tensor
     std: Tensor
 
-    def __init__(
-        self, mean: tuple[float, ...] = (0.45,) * 3, std: tuple[float, ...] = (0.25,) * 3
-    ) -> None:
+    def __init__(self, mean: tuple[float, ...] = (0.45,) * 3, std: tuple[float, ...] = (0.25,) * 3) -> None:
         super().__init__()
         self.register_buffer("mean", torch.tensor(mean).view(3, 1, 1))
         self.register_buffer("std", torch.tensor(std).view(3, 1, 1))

@@ -27,9 +27,7 @@ class Spade(nn.Module):
         self.from_token = nn.Linear(token_dim, 2 * channels)
 
     def forward(self, activations: Tensor, style_map: Tensor, token: Tensor) -> Tensor:
-        gamma, beta = (self.from_map(style_map) + self.from_token(token)[:, :, None, None]).chunk(
-            2, dim=1
-        )
+        gamma, beta = (self.from_map(style_map) + self.from_token(token)[:, :, None, None]).chunk(2, dim=1)
         gain, bias = (enlarge(small, activations) for small in (1 + gamma, beta))
         return torch.addcmul(bias, self.norm(activations), gain)
 
@@ -84,9 +82,7 @@ class SpadeDecoder(nn.Module):
         )
         # Each convolution narrows its scale to the width of the next finer one; the last gives RGB.
         self.convs = nn.ModuleList(
-            nn.Conv2d(
-                coarse, fine, 3, padding=1, padding_mode="replicate" if fine == 3 else "zeros"
-            )
+            nn.Conv2d(coarse, fine, 3, padding=1, padding_mode="replicate" if fine == 3 else "zeros")
             for fine, coarse in pairwise([3, *widths])
         )
 

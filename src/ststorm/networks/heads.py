@@ -14,7 +14,7 @@ def mlp(*widths: int, batch_norm: bool = False) -> nn.Sequential:
     for inputs, outputs in pairwise(widths[:-1]):
         norm = [nn.BatchNorm1d(outputs)] if batch_norm else []
         layers.extend([nn.Linear(inputs, outputs), *norm, nn.ReLU(inplace=True)])
-    return layers.append(nn.Linear(*widths[-2:]))
+    return layers.append(nn.Linear(widths[-2], widths[-1]))
 
 
 class GatedFusion(nn.Module):
@@ -23,9 +23,7 @@ class GatedFusion(nn.Module):
     def __init__(self, widths: list[int]) -> None:
         super().__init__()
         self.widths = widths
-        self.style, self.content = (
-            nn.Sequential(nn.LayerNorm(width), nn.Linear(width, FUSED)) for width in widths
-        )
+        self.style, self.content = (nn.Sequential(nn.LayerNorm(width), nn.Linear(width, FUSED)) for width in widths)
         self.gate = nn.Linear(2 * FUSED, FUSED)
         self.norm = nn.LayerNorm(FUSED)
 

@@ -9,9 +9,7 @@ def take(tokens: Tensor, indices: Tensor) -> Tensor:
     return tokens.gather(1, indices[..., None].expand(-1, -1, tokens.shape[-1]))
 
 
-def random_mask(
-    batch: int, positions: int, ratio: float, device: torch.device
-) -> tuple[Tensor, Tensor]:
+def random_mask(batch: int, positions: int, ratio: float, device: torch.device) -> tuple[Tensor, Tensor]:
     """Visible and hidden indices; each holds at least one."""
     hidden = min(max(1, round(ratio * positions)), positions - 1)
     order = torch.rand(batch, positions, device=device).argsort(dim=1)

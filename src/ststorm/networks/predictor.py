@@ -31,37 +31,24 @@ class Predictor(nn.Module):
     """It is given the visible tokens alone, so hidden ones cannot affect what it predicts."""
 
     def __init__(
-        self,
-        positions: int,
-        inputs: int,
-        outputs: int,
-        width: int,
-        depth: int,
-        injection: str | None = None,
+        self, positions: int, inputs: int, outputs: int, width: int, depth: int, injection: str | None = None
     ) -> None:
         super().__init__()
         side = math.isqrt(positions)
         start = (
-            build_sincos2d_pos_embed([side, side], width)
-            if side**2 == positions
-            else torch.randn(positions, width) / 2
+            build_sincos2d_pos_embed([side, side], width) if side**2 == positions else torch.randn(positions, width) / 2
         )
         self.position = nn.Parameter(start)
         self.mask_token = nn.Parameter(torch.zeros(width))
         self.embed = nn.Linear(inputs, width)
         heads = width // 32 if width % 32 == 0 else 1
         self.blocks = nn.ModuleList(
-            Block(width, heads, mlp_ratio=2 if depth == 1 else 4, qkv_bias=True)
-            for _ in range(depth)
+            Block(width, heads, mlp_ratio=2 if depth == 1 else 4, qkv_bias=True) for _ in range(depth)
         )
-        self.injections = nn.ModuleList(
-            StyleInjection(width, injection) for _ in range(depth) if injection
-        )
+        self.injections = nn.ModuleList(StyleInjection(width, injection) for _ in range(depth) if injection)
         self.output = nn.Sequential(nn.LayerNorm(width), nn.Linear(width, outputs))
 
-    def forward(
-        self, seen: Tensor, visible: Tensor, hidden: Tensor, style: Tensor | None = None
-    ) -> Tensor:
+    def forward(self, seen: Tensor, visible: Tensor, hidden: Tensor, style: Tensor | None = None) -> Tensor:
         """Tokens `seen` [batch, n, inputs] at `visible` give [batch, m, outputs] at `hidden`."""
         known = self.embed(seen) + F.embedding(visible, self.position)
         tokens = torch.cat([known, self.mask_token + F.embedding(hidden, self.position)], dim=1)

@@ -31,9 +31,7 @@ class ConvPyramid(nn.Module):
 
         self.normalise = Normalise()
         self.stages = nn.ModuleList(
-            nn.Sequential(
-                layer(inputs, outputs, 2), *(layer(outputs, outputs, 1) for _ in range(depth - 1))
-            )
+            nn.Sequential(layer(inputs, outputs, 2), *(layer(outputs, outputs, 1) for _ in range(depth - 1)))
             for inputs, outputs in pairwise([3, *widths])
         )
 
@@ -45,20 +43,12 @@ class ConvPyramid(nn.Module):
 
 
 class StylePyramid(nn.Module):
-    def __init__(
-        self, backbone: str | None, widths: list[int], depth: int, token_dim: int, pretrained: bool
-    ) -> None:
+    def __init__(self, backbone: str | None, widths: list[int], depth: int, token_dim: int, pretrained: bool) -> None:
         super().__init__()
         self.trunk = Backbone(backbone, pretrained) if backbone else ConvPyramid(widths, depth)
-        self.widths = (
-            [shape[0] for shape in self.trunk.shapes(64)[1]]
-            if isinstance(self.trunk, Backbone)
-            else widths
-        )
+        self.widths = [shape[0] for shape in self.trunk.shapes(64)[1]] if isinstance(self.trunk, Backbone) else widths
         if len(self.widths) != SCALES:
-            raise InputError(
-                f"ststorm.style_backbone needs five scales; {backbone} has {len(self.widths)}"
-            )
+            raise InputError(f"ststorm.style_backbone needs five scales; {backbone} has {len(self.widths)}")
         self.to_tokens = nn.ModuleList(nn.Linear(2 * width, token_dim) for width in self.widths)
         self.to_global_token = nn.Linear(self.widths[-1], token_dim)
 

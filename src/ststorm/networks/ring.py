@@ -21,6 +21,4 @@ class Ring(nn.Module):
         self.oldest += len(new)
 
     def sample(self, count: int) -> Tensor:
-        return self.items[
-            (torch.rand(count, device=self.items.device) * len(self.items)).long() % len(self.items)
-        ]
+        return self.items[(torch.rand(count, device=self.items.device) * len(self.items)).long() % len(self.items)]

@@ -25,9 +25,6 @@ class Teacher(nn.Module):
     @torch.no_grad()
     def follow(self, student: nn.Module, momentum: float) -> None:
         def floats(net: nn.Module) -> list[torch.Tensor]:
-            return [
-                *net.parameters(),
-                *(buffer for buffer in net.buffers() if buffer.is_floating_point()),
-            ]
+            return [*net.parameters(), *(buffer for buffer in net.buffers() if buffer.is_floating_point())]
 
         torch._foreach_lerp_(floats(self.net), floats(student), 1 - momentum)

@@ -11,18 +11,11 @@ from ststorm.networks.masks import take
 
 class MaskedVit(nn.Module):
     def __init__(
-        self,
-        backbone: str,
-        image_size: int,
-        patch_size: int | None,
-        depth: int | None,
-        pretrained: bool,
+        self, backbone: str, image_size: int, patch_size: int | None, depth: int | None, pretrained: bool
     ) -> None:
         super().__init__()
         if not is_plain_vit(backbone):
-            raise InputError(
-                f"this method hides patches, so model.backbone must be a vit_ model, not {backbone}"
-            )
+            raise InputError(f"this method hides patches, so model.backbone must be a vit_ model, not {backbone}")
         options = {"patch_size": patch_size} if patch_size else {}
         self.net = create_timm(backbone, pretrained, img_size=image_size, **options)
         self.net.blocks = self.net.blocks[:depth]
@@ -32,14 +25,11 @@ class MaskedVit(nn.Module):
         self.side = image_size // self.patch
         if image_size % self.patch or self.side < 3:
             raise InputError(
-                f"vit.patch_size ({self.patch}) must divide data.image_size ({image_size}) three "
-                "times or more"
+                f"vit.patch_size ({self.patch}) must divide data.image_size ({image_size}) three times or more"
             )
         if not pretrained:  # short runs have no time to learn where patches are
             with torch.no_grad():
-                self.net.pos_embed[0, -(self.side**2) :] = 0.25 * build_sincos2d_pos_embed(
-                    [self.side] * 2, self.dim
-                )
+                self.net.pos_embed[0, -(self.side**2) :] = 0.25 * build_sincos2d_pos_embed([self.side] * 2, self.dim)
 
     def forward(self, images: Tensor, visible: Tensor | None = None) -> tuple[Tensor, Tensor]:
         """The class token [batch, dim] and the (visible) patches' tokens [batch, count, dim]."""
@@ -57,8 +47,6 @@ class MaskedVit(nn.Module):
 
     def paint(self, images: Tensor, patches: Tensor, places: Tensor) -> Tensor:
         """`images` with the patches at `places` replaced."""
-        every = self.to_patches(images).scatter(
-            1, places[..., None].expand_as(patches), patches.float()
-        )
+        every = self.to_patches(images).scatter(1, places[..., None].expand_as(patches), patches.float())
         grid = every.view(-1, self.side, self.side, 3, self.patch, self.patch)
         return grid.permute(0, 3, 1, 4, 2, 5).reshape(images.shape) / 4 + 0.5

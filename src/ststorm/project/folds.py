@@ -18,9 +18,7 @@ def run_folds(project: Path, variants: list[str], name: str) -> pd.DataFrame:
     if not (project / "dvc.yaml").exists():
         raise InputError("run this in a project made by `ststorm init`")
     for variant in variants:  # a typo in the last variant should not wait for the first to train
-        validate(
-            override(read_yaml(project / "params.yaml"), parse_overrides(shlex.split(variant)))
-        )
+        validate(override(read_yaml(project / "params.yaml"), parse_overrides(shlex.split(variant))))
     run(project, "dvc", "repro", "ingest", quiet=False)
     domains = sorted(set(pd.read_parquet(project / MANIFEST).domain) - {""})
     if len(domains) < 2:
@@ -30,12 +28,8 @@ def run_folds(project: Path, variants: list[str], name: str) -> pd.DataFrame:
         for fold, domain in enumerate(domains):
             experiment = f"{name}-{number}-{fold}"
             held_out = f"partition.targets=[{json.dumps(domain, ensure_ascii=False)}]"
-            settings = [
-                word for setting in [*shlex.split(variant), held_out] for word in ("-S", setting)
-            ]
-            run(
-                project, "dvc", "exp", "run", "--temp", "--name", experiment, *settings, quiet=False
-            )
+            settings = [word for setting in [*shlex.split(variant), held_out] for word in ("-S", setting)]
+            run(project, "dvc", "exp", "run", "--temp", "--name", experiment, *settings, quiet=False)
             scores = json.loads(dvc.api.read("metrics/probe.json", str(project), rev=experiment))
             for task, sets in scores.items():
                 for features, cells in sets.items():

@@ -7,19 +7,10 @@ from pathlib import Path
 from typing import Any
 
 from ststorm.data.labels.catalog import Catalog, read_catalog
-from ststorm.data.labels.tables import classes_file
+from ststorm.data.labels.records import classes_file
 from ststorm.data.public_sets import PUBLIC_SETS
 from ststorm.errors import InputError
-from ststorm.params import (
-    PACKAGE,
-    TEMPLATE,
-    override,
-    preset,
-    read_presets,
-    read_yaml,
-    validate,
-    write_yaml,
-)
+from ststorm.params import PACKAGE, TEMPLATE, override, preset, read_presets, read_yaml, validate, write_yaml
 from ststorm.progress import say, track
 from ststorm.project.tools import run
 
@@ -35,16 +26,12 @@ PIPELINE_FILES = (
 MAX_EPOCHS = 100
 
 
-def init_project(
-    project: Path, source: Path, preset_name: str, scratch: bool, overrides: dict[str, Any]
-) -> Catalog:
+def init_project(project: Path, source: Path, preset_name: str, scratch: bool, overrides: dict[str, Any]) -> Catalog:
     source = source.resolve()
     if project.exists() and (not project.is_dir() or any(project.iterdir())):
         raise InputError(f"{project} already exists and is not empty")
     if project.resolve().is_relative_to(source):
-        raise InputError(
-            f"the project cannot lie inside the data folder {source}, which is only read"
-        )
+        raise InputError(f"the project cannot lie inside the data folder {source}, which is only read")
     pretrained = bool(overrides.get("model.pretrained", not scratch))
     document = override(preset(preset_name, pretrained), overrides)
     params = validate(document)
@@ -52,22 +39,15 @@ def init_project(
     tables = _table_copies(source, catalog.label_files)
 
     inferred = {
-        "data.labels": [tables[source / name] for name in catalog.label_files]
-        or params.data.labels,
+        "data.labels": [tables[source / name] for name in catalog.label_files] or params.data.labels,
         "data.tasks": catalog.tasks or params.data.tasks,  # auto stays, for labels added later
         "data.group": catalog.group,
         "data.domain": catalog.domain,
     }
     override(document, inferred | _folders(params.transfer.targets, params.stylize.styles))
-    budget = (
-        read_presets()[preset_name]
-        .get("images_seen", {})
-        .get("pretrained" if pretrained else "scratch")
-    )
+    budget = read_presets()[preset_name].get("images_seen", {}).get("pretrained" if pretrained else "scratch")
     if budget and "train.epochs" not in overrides:
-        training_images = len(catalog.paths) * (
-            1 - params.partition.test - params.partition.validation
-        )
+        training_images = len(catalog.paths) * (1 - params.partition.test - params.partition.validation)
         document["train"]["epochs"] = min(max(1, round(budget / training_images)), MAX_EPOCHS)
 
     with _all_or_nothing(project):
@@ -78,17 +58,10 @@ def init_project(
             (project / name).parent.mkdir(exist_ok=True)
             shutil.copyfile(TEMPLATE / name, project / name)
         # The code is versioned with the results, so an old commit reruns as it first ran.
-        shutil.copytree(
-            PACKAGE,
-            project / "src/ststorm",
-            ignore=shutil.ignore_patterns("__pycache__", "template"),
-        )
+        shutil.copytree(PACKAGE, project / "src/ststorm", ignore=shutil.ignore_patterns("__pycache__", "template"))
         write_yaml(document, project / "params.yaml")
         run(project, "dvc", "add", "-q", "data")
-        origin = {
-            "source": str(source),
-            "labels": [str(source / name) for name in catalog.label_files],
-        }
+        origin = {"source": str(source), "labels": [str(source / name) for name in catalog.label_files]}
         write_yaml(read_yaml(project / "data.dvc") | {"meta": origin}, project / "data.dvc")
         run(project, "git", "add", "-A")
     with suppress(InputError):  # with no git identity, the user's first commit does this
@@ -101,9 +74,7 @@ def _table_copies(source: Path, label_files: list[str]) -> dict[Path, str]:
     tables = [source / name for name in label_files]
     tables += filter(None, map(classes_file, list(tables)))
     copies = {
-        path: (
-            path.relative_to(source) if path.is_relative_to(source) else Path(path.name)
-        ).as_posix()
+        path: (path.relative_to(source) if path.is_relative_to(source) else Path(path.name)).as_posix()
         for path in tables
     }
     if len(set(copies.values())) < len(copies):

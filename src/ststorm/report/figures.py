@@ -54,25 +54,17 @@ def shortcut(points: list[dict[str, float]]) -> bytes:
     figure = Figure(figsize=(5, 3))
     axes = figure.add_subplot(xlabel="epoch", ylabel="test accuracy of content features")
     for name in ("clean", "stylized"):
-        axes.plot(
-            [point["epoch"] for point in points],
-            [point[name] for point in points],
-            "o-",
-            label=name,
-        )
+        axes.plot([point["epoch"] for point in points], [point[name] for point in points], "o-", label=name)
     axes.legend(frameon=False)
     return _png(figure)
 
 
 def confusion(task: str, pairs: pd.DataFrame) -> bytes:
     names = sorted({*pairs.actual, *pairs.predicted})
-    counts = (
-        pd.crosstab(pairs.actual, pairs.predicted)
-        .reindex(index=names, columns=names, fill_value=0)
-        .to_numpy()
-    )
+    counts = pd.crosstab(pairs.actual, pairs.predicted).reindex(index=names, columns=names, fill_value=0).to_numpy()
     shares = counts / counts.sum(axis=1, keepdims=True).clip(min=1)
-    figure = Figure(figsize=[min(10, 2 + 0.35 * len(names))] * 2)
+    side = min(10, 2 + 0.35 * len(names))
+    figure = Figure(figsize=(side, side))
     axes = figure.add_subplot(title=task, xlabel="predicted", ylabel="actual")
     axes.imshow(shares, cmap="Blues", vmin=0, vmax=1)
     if len(names) <= MAX_NAMED_CLASSES:

@@ -8,9 +8,7 @@ from ststorm.stages import files
 
 def run(params: Params) -> None:
     features = _features(params) if params.baselines.models else {}
-    save_file(
-        {name: values.numpy() for name, values in features.items()}, files.fresh(files.BASELINES)
-    )
+    save_file({name: values.numpy() for name, values in features.items()}, files.fresh(files.BASELINES))
 
 
 def _features(params: Params) -> dict:
@@ -22,6 +20,4 @@ def _features(params: Params) -> dict:
     from ststorm.evaluation.baselines import baseline_features
 
     shelves = [Shelf(open_store(path)) for path in (files.IMAGES, files.STYLIZED_TEST)]
-    return baseline_features(
-        params, files.DATA, pd.read_parquet(files.MANIFEST), shelves, files.decode_cache()
-    )
+    return baseline_features(params, files.DATA, pd.read_parquet(files.MANIFEST), shelves, files.decode_cache())

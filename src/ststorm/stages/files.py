@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 from pathlib import Path
 from typing import Any
 
@@ -19,14 +20,12 @@ STYLIZE = OUTPUTS / "stylize"
 TARGETS = OUTPUTS / "targets"
 STYLIZED_TEST = TARGETS / "stylized.npy"
 PRETRAIN = OUTPUTS / "pretrain"
-ENCODERS = {
-    "": PRETRAIN / "encoders/trained.safetensors",
-    "untrained_": PRETRAIN / "encoders/untrained.safetensors",
-}
+ENCODERS = {"": PRETRAIN / "encoders/trained.safetensors", "untrained_": PRETRAIN / "encoders/untrained.safetensors"}
 SNAPSHOTS = PRETRAIN / "encoders/snapshots"
 EMBED = OUTPUTS / "embed"
 BASELINES = OUTPUTS / "baselines.safetensors"
 PROBE = OUTPUTS / "probe"
+MODEL = OUTPUTS / "model"
 FINETUNE = OUTPUTS / "finetune"
 TRANSFER = OUTPUTS / "transfer"
 
@@ -39,6 +38,11 @@ def workspace() -> Path:
 def decode_cache() -> Path:
     """Outside the outputs, which DVC deletes before each run."""
     return workspace() / ".state" / "decoded"
+
+
+def confusion(number: int, task: str) -> Path:
+    safe_name = re.sub(r"\W", "_", task)[:50]
+    return PROBE / "confusion" / f"{number}_{safe_name}.json"
 
 
 def fresh(path: Path) -> Path:

@@ -7,9 +7,7 @@ from ststorm.stages import files
 
 
 def run(params: Params) -> None:
-    files.write_json(
-        files.FINETUNE / "scores.json", _scores(params) if params.finetune.epochs else []
-    )
+    files.write_json(files.FINETUNE / "scores.json", _scores(params) if params.finetune.epochs else [])
 
 
 def _scores(params: Params) -> list[dict]:
@@ -37,20 +35,12 @@ def _scores(params: Params) -> list[dict]:
         encoder = blank_encoder(path) if start == "random" else load_encoder(path)
         rows = labelled_rows(benchmark.fractions, task, percent)[0]
         classifier, classes = finetune(
-            encoder,
-            Shelf(store, rows),
-            benchmark.names(task)[rows],
-            size,
-            params.finetune,
-            params.seed,
-            hardware,
+            encoder, Shelf(store, rows), benchmark.names(task)[rows], size, params.finetune, params.seed, hardware
         )
         weights = files.fresh(files.FINETUNE / f"{number}_{start}_{percent}.safetensors")
         save_file(plain_weights(classifier), weights, {"classes": "\n".join(classes)})
         for subset, (scored, _) in benchmark.subsets(task, len(store)).items():
             ranked = rank_images(classifier, classes, Shelf(store, scored), size, hardware)
             keys = {"task": task, "features": f"from_{start}", "percent": percent, "subset": subset}
-            records.append(
-                keys | benchmark.summarise(task, scored, [ranked]) | {"macro_f1_std": None}
-            )
+            records.append(keys | benchmark.summarise(task, scored, [ranked]) | {"macro_f1_std": None})
     return records

@@ -13,12 +13,10 @@ from ststorm.stages import files
 def run(params: Params) -> None:
     data = ingest(files.DATA, params.data, files.decode_cache())
     findings = data_findings(data)
-    say(f"Decoded {data.newly_decoded} new files.\n{summary(findings)}")
+    say(f"Decoded {data.cache.newly_decoded} new files.\n{summary(findings)}")
     checks = check_data(data.manifest, findings, params.data.max_unreadable)
     files.write_json(files.INGEST / "audit.json", findings | {"checks": list(map(asdict, checks))})
     require(checks)
     data.manifest.to_parquet(files.MANIFEST)
-    data.labels.to_parquet(
-        files.LABELS, index=True
-    )  # with no task, the index alone keeps the length
+    data.labels.to_parquet(files.LABELS, index=True)  # with no task, the index alone keeps the length
     data.write_store(files.IMAGES)

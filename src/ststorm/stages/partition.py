@@ -21,9 +21,7 @@ LEDGER = files.PARTITION / "ledger.parquet"  # last run's splits; DVC keeps it b
 def run(params: Params) -> None:
     manifest, labels = pd.read_parquet(files.MANIFEST), pd.read_parquet(files.LABELS)
     partition = params.partition
-    rules = partition.model_dump(
-        mode="json", exclude={"pseudo_domains", "pseudo_domains_by", "label_draws"}
-    )
+    rules = partition.model_dump(mode="json", exclude={"pseudo_domains", "pseudo_domains_by", "label_draws"})
     rules |= {
         "grouped": bool((manifest.group != "").any()),
         "group": params.data.group,
@@ -41,16 +39,10 @@ def run(params: Params) -> None:
     splits.loc[rows, "pseudo_domain"] = assign_pseudo_domains(
         manifest.iloc[rows], read_blocks(files.IMAGES, rows), partition
     )
-    splits["held_out"] = manifest.domain.where(
-        (splits.split == "test") & bool(partition.targets), ""
-    )
+    splits["held_out"] = manifest.domain.where((splits.split == "test") & bool(partition.targets), "")
     splits.to_parquet(files.fresh(files.SPLITS))
-    draw_fractions(splits, labels, partition.label_draws, partition.seed).to_parquet(
-        files.FRACTIONS
-    )
-    files.write_json(
-        files.PARTITION / "audit.json", findings | {"checks": list(map(asdict, checks))}
-    )
+    draw_fractions(splits, labels, partition.label_draws, partition.seed).to_parquet(files.FRACTIONS)
+    files.write_json(files.PARTITION / "audit.json", findings | {"checks": list(map(asdict, checks))})
     ledger = splits.loc[splits.split.isin(SPLITS), ["sha", "split"]]
     ledger.attrs = rules
     ledger.to_parquet(LEDGER)

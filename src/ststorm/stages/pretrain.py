@@ -23,9 +23,7 @@ def run(params: Params) -> None:
     store, splits = open_store(files.IMAGES), pd.read_parquet(files.SPLITS)
     data = _training_set(store, splits, params.train.stylized)
     hardware, size = Hardware(params.train.device, params.train.precision), params.data.image_size
-    method, plan = prepare(
-        params, data, StyleBank.load(files.STYLIZE / "bank.safetensors"), hardware
-    )
+    method, plan = prepare(params, data, StyleBank.load(files.STYLIZE / "bank.safetensors"), hardware)
 
     def freeze(trained: bool = True) -> Encoder:
         return frozen_copy(method.encoder, data.images, size, hardware, trained)
@@ -38,29 +36,17 @@ def run(params: Params) -> None:
     save_encoder(freeze(trained=False), files.fresh(files.ENCODERS["untrained_"]))
     with live_run(params, files.workspace()) as tracker:
         monitor = Monitor(
-            freeze,
-            store,
-            splits.split.to_numpy(),
-            _monitor_labels(len(splits)),
-            size,
-            plan.epochs,
-            hardware,
+            freeze, store, splits.split.to_numpy(), _monitor_labels(len(splits)), size, plan.epochs, hardware
         )
         started = time.perf_counter()
         history = fit(method, plan, hardware, [monitor, keep_snapshot, tracker])
         seconds = time.perf_counter() - started
     save_encoder(freeze(trained=plan.epochs > 0), files.ENCODERS[""])
-    np.savez(
-        files.PRETRAIN / "pictures.npz",
-        allow_pickle=False,
-        **sample_pictures(method, plan, hardware),
-    )
+    np.savez(files.PRETRAIN / "pictures.npz", allow_pickle=False, **sample_pictures(method, plan, hardware))
     files.write_json(files.PRETRAIN / "history.json", history)
     summary = {
         "seconds": round(seconds, 1),
-        "images_per_second": round(
-            plan.epochs * plan.steps_per_epoch * plan.batch_size / seconds, 1
-        ),
+        "images_per_second": round(plan.epochs * plan.steps_per_epoch * plan.batch_size / seconds, 1),
         "hardware": hardware.name,
         "precision": hardware.precision,
         "batch_size": plan.batch_size,

@@ -1,7 +1,5 @@
 """Score every feature set with few and with all labels, and save the best model."""
 
-import re
-
 import pandas as pd
 from safetensors.torch import load_file
 
@@ -18,9 +16,7 @@ from ststorm.training.weights import load_encoder
 
 def run(params: Params) -> None:
     benchmark = Benchmark.read(files.LABELS, files.SPLITS, files.FRACTIONS)
-    features = {
-        prefix: load_file(files.EMBED / path.name) for prefix, path in files.ENCODERS.items()
-    }
+    features = {prefix: load_file(files.EMBED / path.name) for prefix, path in files.ENCODERS.items()}
     own = feature_sets(features[""], params.probe)
     sets = own | feature_sets(features["untrained_"], params.probe, "untrained_")
     sets |= {name: [values] for name, values in load_file(files.BASELINES).items()}
@@ -28,38 +24,24 @@ def run(params: Params) -> None:
     files.write_records(files.PROBE / "scores.json", scores)
     files.write_json(files.METRICS / "probe.json", headlines(scores, "test"))
     files.write_json(files.METRICS / "validation.json", headlines(scores, "validation"))
-    table = disentanglement_table(
-        sets, benchmark, scores, pd.read_parquet(files.MANIFEST).domain, params.probe
-    )
+    table = disentanglement_table(sets, benchmark, scores, pd.read_parquet(files.MANIFEST).domain, params.probe)
     files.write_records(files.PROBE / "disentanglement.json", table)
 
-    candidates = scores[
-        (scores.subset == "validation") & (scores.percent == 100) & scores.features.isin(own)
-    ]
-    winners = {
-        task: rows.features[rows.macro_f1.idxmax()]
-        for task, rows in candidates.groupby("task", sort=False)
-    }
-    chosen = {task: (name, heads[task, name]) for task, name in winners.items()}
-    model = Model(
-        load_encoder(files.ENCODERS[""]),
-        params.data.image_size,
-        params.data.margins,
-        params.probe,
-        chosen,
-    )
-    model.save(files.OUTPUTS / "model")
+    model = Model(load_encoder(files.ENCODERS[""]), params.data.image_size, params.data.margins, params.probe, heads={})
+    candidates = scores[(scores.subset == "validation") & (scores.percent == 100) & scores.features.isin(own)]
+    for task, rows in candidates.groupby("task", sort=False):
+        winner = rows.features[rows.macro_f1.idxmax()]
+        model.heads[task] = winner, heads[task, winner]
+    model.save(files.MODEL)
 
-    (files.PROBE / "confusion").mkdir(exist_ok=True)
     for number, (task, guesses) in enumerate(model.classify(features[""]).items()):
         rows, _ = benchmark.subsets(task, len(guesses))["test"]
         pairs = pd.DataFrame({"actual": benchmark.names(task)[rows], "predicted": guesses[rows]})
-        name = re.sub(r"\W", "_", task)[:50]
-        files.write_records(files.PROBE / "confusion" / f"{number}_{name}.json", pairs)
-    if winners:
-        test = scores[scores.subset == "test"].pivot_table(
+        files.write_records(files.confusion(number, task), pairs)
+    if model.heads:
+        shown = scores[scores.subset == "validation"].pivot_table(
             "macro_f1", ["task", "features"], "percent", sort=False
         )
-        say(f"Test macro-F1 by per cent of labels:\n{test.to_string(float_format='%.3f')}")
+        say(f"Validation macro-F1 by per cent of labels:\n{shown.to_string(float_format='%.3f')}")
     else:
         say("No labels, so nothing is scored; outputs/model holds the encoder alone.")

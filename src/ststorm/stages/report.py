@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 
+from ststorm.audit.findings import summary
 from ststorm.config import Params
 from ststorm.data.store import open_store
 from ststorm.evaluation.tables import headlines, score_table
@@ -10,72 +11,58 @@ from ststorm.progress import say
 from ststorm.report import figures
 from ststorm.report.page import render
 from ststorm.stages import files
+from ststorm.stages.files import read_json, write_json
 from ststorm.tracking import finish_run
 
 REPORT = files.OUTPUTS / "report.html"
 PICTURES = files.OUTPUTS / "pictures"
+METRICS = ("probe", "validation", "transfer", "finetune", "pretrain")
 
 
 def run(params: Params) -> None:
-    # Written here because a stage with uncached outputs cannot be pulled back from a worker.
-    training = files.read_json(files.PRETRAIN / "summary.json")
-    files.write_json(
-        files.METRICS / "pretrain.json",
-        {key: training[key] for key in ("seconds", "images_per_second")},
-    )
-    finetuned = score_table(files.read_json(files.FINETUNE / "scores.json"))
-    files.write_json(
-        files.METRICS / "finetune.json",
-        {name: headlines(finetuned, name) for name in finetuned.subset.unique()},
-    )
+    training, history = (read_json(files.PRETRAIN / name) for name in ("summary.json", "history.json"))
+    finetuned = read_json(files.FINETUNE / "scores.json")
+    _write_training_metrics(training, score_table(finetuned))
+    write_json(files.OUTPUTS / "curves.json", figures.long_form(history))
 
-    history = files.read_json(files.PRETRAIN / "history.json")
-    files.write_json(files.OUTPUTS / "curves.json", figures.long_form(history))
-    model = files.read_json(files.OUTPUTS / "model" / "model.json")
-    confusions = sorted(
-        (files.PROBE / "confusion").glob("*.json"), key=lambda path: int(path.name.split("_")[0])
+    chosen = {task["name"]: task["features"] for task in read_json(files.MODEL / "model.json")["tasks"]}
+    pictures = _draw(history, list(chosen))
+    for name, png in pictures.items():
+        files.fresh(PICTURES / f"{name}.png").write_bytes(png)
+    metrics = {name: read_json(files.METRICS / f"{name}.json") for name in METRICS}
+    page = render(
+        method=params.method,
+        training=training,
+        chosen=chosen,
+        scores=score_table(read_json(files.PROBE / "scores.json") + finetuned),
+        transfer=metrics["transfer"],
+        disentanglement=read_json(files.PROBE / "disentanglement.json"),
+        audit=summary(read_json(files.INGEST / "audit.json") | read_json(files.PARTITION / "audit.json")),
+        pictures=pictures,
     )
+    REPORT.write_text(page, encoding="utf-8")
+    finish_run(params, files.workspace(), training["mlflow_run"], history, metrics, [REPORT, *PICTURES.iterdir()])
+    say(f"The report is {REPORT}")
+
+
+def _write_training_metrics(training: dict, finetuned: pd.DataFrame) -> None:
+    """Here, because a stage with uncached outputs cannot be pulled back from a worker."""
+    write_json(files.METRICS / "pretrain.json", {key: training[key] for key in ("seconds", "images_per_second")})
+    by_subset = {name: headlines(finetuned, name) for name in finetuned.subset.unique()}
+    write_json(files.METRICS / "finetune.json", by_subset)
+
+
+def _draw(history: list[dict[str, float]], tasks: list[str]) -> dict[str, bytes]:
     pictures = {
         "training": figures.picture_grid(dict(np.load(files.PRETRAIN / "pictures.npz"))),
         "stylization": figures.picture_grid(_cached_views()),
         "losses": figures.curves(history),
-        "shortcut": figures.shortcut(files.read_json(files.TRANSFER / "shortcut.json")),
+        "shortcut": figures.shortcut(read_json(files.TRANSFER / "shortcut.json")),
     }
-    for number, (task, path) in enumerate(zip(model["tasks"], confusions, strict=True)):
-        pictures[f"confusion_{number}"] = figures.confusion(
-            task["name"], pd.DataFrame(files.read_json(path))
-        )
-    for name, png in pictures.items():
-        files.fresh(PICTURES / f"{name}.png").write_bytes(png)
-
-    metrics = {
-        name: files.read_json(files.METRICS / f"{name}.json")
-        for name in ("probe", "validation", "transfer", "finetune", "pretrain")
-    }
-    page = render(
-        method=params.method,
-        training=training,
-        chosen={task["name"]: task["features"] for task in model["tasks"]},
-        scores=score_table(
-            files.read_json(files.PROBE / "scores.json")
-            + files.read_json(files.FINETUNE / "scores.json")
-        ),
-        transfer=metrics["transfer"],
-        disentanglement=files.read_json(files.PROBE / "disentanglement.json"),
-        audit=files.read_json(files.INGEST / "audit.json")
-        | files.read_json(files.PARTITION / "audit.json"),
-        pictures=pictures,
-    )
-    REPORT.write_text(page, encoding="utf-8")
-    finish_run(
-        params,
-        files.workspace(),
-        training["mlflow_run"],
-        history,
-        metrics,
-        [REPORT, *sorted(PICTURES.iterdir())],
-    )
-    say(f"The report is {REPORT}")
+    for number, task in enumerate(tasks):
+        pairs = pd.DataFrame(read_json(files.confusion(number, task)))
+        pictures[f"confusion_{number}"] = figures.confusion(task, pairs)
+    return pictures
 
 
 def _cached_views() -> dict[str, np.ndarray]:

@@ -21,10 +21,7 @@ def _value(params: Any, key: str | dict) -> Any:
 
 def fingerprint(stage: str) -> str:
     """A hash of the params and source files that dvc.yaml lists for the stage."""
-    params, definition = (
-        read_yaml(Path("params.yaml")),
-        read_yaml(Path("dvc.yaml"))["stages"][stage],
-    )
+    params, definition = (read_yaml(Path("params.yaml")), read_yaml(Path("dvc.yaml"))["stages"][stage])
     definition = definition.get("do", definition)
     values = [_value(params, key) for key in definition["params"]]
     digest = hashlib.sha256(json.dumps(values, default=str).encode())
@@ -42,6 +39,4 @@ def main() -> None:
         importlib.import_module(f"ststorm.stages.{stage}").run(params, *arguments)
         # DVC reads both after the stage ends, and would credit this output to the new values.
         if fingerprint(stage) != before:
-            raise InputError(
-                f"the params or source of {stage} were edited while it ran; run it again"
-            )
+            raise InputError(f"the params or source of {stage} were edited while it ran; run it again")

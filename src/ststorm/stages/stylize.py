@@ -25,9 +25,7 @@ def run(params: Params) -> None:
         references, bank_domains = store[train.rows[chosen]], domains[chosen]
     else:
         held_out = np.flatnonzero(splits.split != "train")
-        references = read_styles(
-            Path(stylize.styles), stylize.bank_size, files.IMAGES, held_out, files.decode_cache()
-        )
+        references = read_styles(Path(stylize.styles), stylize.bank_size, files.IMAGES, held_out, files.decode_cache())
         bank_domains = np.full(len(references), -1)
 
     hardware = Hardware(params.train.device, params.train.precision)
@@ -42,10 +40,5 @@ def run(params: Params) -> None:
 
     cache(files.STYLIZED_TEST, test, rng.integers(len(references), size=len(test)), 1.0)
     styles = foreign_references(np.tile(domains, stylize.views), bank_domains, rng)
-    cache(
-        files.STYLIZE / "views.npy",
-        Shelf(store, np.tile(train.rows, stylize.views)),
-        styles,
-        stylize.strength,
-    )
+    cache(files.STYLIZE / "views.npy", Shelf(store, np.tile(train.rows, stylize.views)), styles, stylize.strength)
     np.save(files.STYLIZE / "view_references.npy", styles)

@@ -38,35 +38,23 @@ def run(params: Params, name: str) -> None:
         if not findings["classes"]:
             raise InputError(f"the transfer target {name} has no labels to score against")
         data.write_store(files.fresh(out / "images.npy"))
-        baselines = (
-            _baselines(params, root, data.manifest, out / "images.npy")
-            if params.baselines.models
-            else {}
-        )
+        baselines = _baselines(params, root, data.manifest, out / "images.npy") if params.baselines.models else {}
 
     splits = assign_splits(data.manifest, data.labels, partition, earlier={})
-    pretrained_on = read_blocks(
-        files.IMAGES, np.flatnonzero(pd.read_parquet(files.SPLITS).split == "train")
-    )
+    pretrained_on = read_blocks(files.IMAGES, np.flatnonzero(pd.read_parquet(files.SPLITS).split == "train"))
     seen = is_copy(data.cache.read(data.manifest.sha.tolist()), pretrained_on)
     splits.loc[seen & (splits.split != "train"), "split"] = LEFT_OUT
     say(summary(findings | split_findings(data.manifest, data.labels, splits)))
     check_size(splits, data.labels)
     data.labels.to_parquet(out / "labels.parquet")
     splits.to_parquet(out / "splits.parquet")
-    draw_fractions(splits, data.labels, partition.label_draws, partition.seed).to_parquet(
-        out / "fractions.parquet"
-    )
+    draw_fractions(splits, data.labels, partition.label_draws, partition.seed).to_parquet(out / "fractions.parquet")
     save_file(baselines, out / "baselines.safetensors")
 
 
-def _baselines(
-    params: Params, root: Path, manifest: pd.DataFrame, store: Path
-) -> dict[str, np.ndarray]:
+def _baselines(params: Params, root: Path, manifest: pd.DataFrame, store: Path) -> dict[str, np.ndarray]:
     from ststorm.data.batches import Shelf  # PyTorch is imported only if it is needed
     from ststorm.evaluation.baselines import baseline_features
 
-    features = baseline_features(
-        params, root, manifest, [Shelf(open_store(store))], files.decode_cache()
-    )
+    features = baseline_features(params, root, manifest, [Shelf(open_store(store))], files.decode_cache())
     return {name: values.numpy() for name, values in features.items()}

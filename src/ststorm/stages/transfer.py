@@ -23,14 +23,10 @@ def run(params: Params) -> None:
     metrics = {name: headlines(scores, name) for name in shifted}
     for name in params.transfer.targets:
         folder = files.TARGETS / name
-        sets = {
-            key: [values] for key, values in load_file(folder / "baselines.safetensors").items()
-        }
+        sets = {key: [values] for key, values in load_file(folder / "baselines.safetensors").items()}
         for prefix, encoder in files.ENCODERS.items():
             sets |= _features(params, encoder, [folder / "images.npy"], prefix)
-        benchmark = Benchmark.read(
-            *(folder / f"{part}.parquet" for part in ("labels", "splits", "fractions"))
-        )
+        benchmark = Benchmark.read(*(folder / f"{part}.parquet" for part in ("labels", "splits", "fractions")))
         own, _ = evaluate(sets, benchmark, params.probe)
         files.write_records(files.TRANSFER / "targets" / f"{name}.json", own)
         metrics[name] = headlines(own, "test")
@@ -41,11 +37,7 @@ def run(params: Params) -> None:
 def _features(params: Params, encoder: Path, stores: list[Path], prefix: str = "") -> FeatureSets:
     hardware = Hardware(params.train.device, params.train.precision)
     shelves = [Shelf(open_store(store)) for store in stores]
-    return feature_sets(
-        extract(load_encoder(encoder), shelves, params.data.image_size, hardware),
-        params.probe,
-        prefix,
-    )
+    return feature_sets(extract(load_encoder(encoder), shelves, params.data.image_size, hardware), params.probe, prefix)
 
 
 def _shortcut_curve(params: Params, scores: pd.DataFrame) -> pd.DataFrame:
@@ -55,19 +47,11 @@ def _shortcut_curve(params: Params, scores: pd.DataFrame) -> pd.DataFrame:
         return pd.DataFrame()
     benchmark.labels = benchmark.labels.iloc[:, -1:]
     full = scores[(scores.task == benchmark.labels.columns[0]) & (scores.percent == 100)]
-    points = {
-        0: full[full.features == "untrained_content"],
-        params.train.epochs: full[full.features == "content"],
-    }
+    points = {0: full[full.features == "untrained_content"], params.train.epochs: full[full.features == "content"]}
     for snapshot in files.SNAPSHOTS.glob("*.safetensors"):
         content = _features(params, snapshot, [files.IMAGES, files.STYLIZED_TEST])["content"]
-        points[int(snapshot.stem)], _ = evaluate(
-            {"content": content}, benchmark, params.probe, [100]
-        )
+        points[int(snapshot.stem)], _ = evaluate({"content": content}, benchmark, params.probe, [100])
     accuracies = {epoch: points[epoch].set_index("subset").accuracy for epoch in sorted(points)}
     return pd.DataFrame(
-        [
-            {"epoch": epoch, "clean": each["test"], "stylized": each["stylized"]}
-            for epoch, each in accuracies.items()
-        ]
+        [{"epoch": epoch, "clean": each["test"], "stylized": each["stylized"]} for epoch, each in accuracies.items()]
     )

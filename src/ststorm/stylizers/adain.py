@@ -13,10 +13,7 @@ VGG_STAGES = ([3, 64], [64, 64, 128], [128, 128, 256], [256, 256, 256, 512])
 
 
 def _conv(inputs: int, outputs: int) -> list[nn.Module]:
-    return [
-        nn.Conv2d(inputs, outputs, 3, padding=1, padding_mode="replicate"),
-        nn.ReLU(inplace=True),
-    ]
+    return [nn.Conv2d(inputs, outputs, 3, padding=1, padding_mode="replicate"), nn.ReLU(inplace=True)]
 
 
 class AdainStylizer(Stylizer):
@@ -33,17 +30,11 @@ class AdainStylizer(Stylizer):
         widths = [stage[-1] // 2 for stage in reversed(VGG_STAGES[:depth])]
         self.decoder = nn.Sequential(*_conv(2 * widths[0], widths[0]))
         for inputs, outputs in pairwise(widths):
-            self.decoder.extend(
-                [*_conv(inputs, outputs), nn.Upsample(scale_factor=2), *_conv(outputs, outputs)]
-            )
+            self.decoder.extend([*_conv(inputs, outputs), nn.Upsample(scale_factor=2), *_conv(outputs, outputs)])
         self.decoder.append(_conv(widths[-1], 3)[0])
 
     def load_vgg(self) -> None:
-        published = [
-            layer
-            for layer in create_timm(VGG, pretrained=True).features
-            if isinstance(layer, nn.Conv2d)
-        ]
+        published = [layer for layer in create_timm(VGG, pretrained=True).features if isinstance(layer, nn.Conv2d)]
         own = [layer for layer in self.stages.modules() if isinstance(layer, nn.Conv2d)]
         for target, source in zip(own, published, strict=False):
             target.load_state_dict(source.state_dict())

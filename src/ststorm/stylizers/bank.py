@@ -41,21 +41,15 @@ class StyleBank(nn.Module):
         return bank
 
 
-def choose_references(
-    pseudo_domains: np.ndarray, size: int, rng: np.random.Generator
-) -> np.ndarray:
+def choose_references(pseudo_domains: np.ndarray, size: int, rng: np.random.Generator) -> np.ndarray:
     """Positions of the bank's images: an equal share from each pseudo-domain."""
     members = [np.flatnonzero(pseudo_domains == domain) for domain in np.unique(pseudo_domains)]
     return np.concatenate([rng.permutation(own)[: max(1, size // len(members))] for own in members])
 
 
-def foreign_references(
-    domains: np.ndarray, bank_domains: np.ndarray, rng: np.random.Generator
-) -> np.ndarray:
+def foreign_references(domains: np.ndarray, bank_domains: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     """For each image, a reference in the bank that is not of its own pseudo-domain."""
     chosen = np.empty(len(domains), np.int64)
     for domain in np.unique(domains):
-        chosen[domains == domain] = rng.choice(
-            np.flatnonzero(bank_domains != domain), (domains == domain).sum()
-        )
+        chosen[domains == domain] = rng.choice(np.flatnonzero(bank_domains != domain), (domains == domain).sum())
     return chosen

@@ -49,9 +49,7 @@ class FourierStylizer(Stylizer):
         return torch.cat([spectrum.real[..., 0, :1], energies], dim=-1), spectrum, bands
 
 
-def swap_amplitude(
-    images: Tensor, references: Tensor, strength: float | Tensor, band: float = 0.1
-) -> Tensor:
+def swap_amplitude(images: Tensor, references: Tensor, strength: float | Tensor, band: float = 0.1) -> Tensor:
     """Take the references' amplitudes at frequencies below `band` of the highest.
 
     One reference for a whole batch is batch style standardisation.
@@ -61,9 +59,7 @@ def swap_amplitude(
     amplitude = spectrum.abs()
     low = _cycles(height, width, images.device) <= band * height / 2
     wanted = amplitude + (torch.fft.rfft2(references.float()).abs() - amplitude) * strength * low
-    return torch.fft.irfft2(
-        spectrum * ((wanted + 1e-6) / (amplitude + 1e-6)), (height, width)
-    ).clamp(0, 1)
+    return torch.fft.irfft2(spectrum * ((wanted + 1e-6) / (amplitude + 1e-6)), (height, width)).clamp(0, 1)
 
 
 def _cycles(height: int, width: int, device: torch.device) -> Tensor:

@@ -19,16 +19,10 @@ logging.getLogger("lightning_fabric.utilities.rank_zero").setLevel(logging.WARNI
 class Hardware:
     def __init__(self, device: str = "auto", precision: str = "auto") -> None:
         if device == "cuda" and not torch.cuda.is_available():
-            raise InputError(
-                "train.device is cuda, but PyTorch sees no GPU; allowed here: auto, cpu"
-            )
+            raise InputError("train.device is cuda, but PyTorch sees no GPU; allowed here: auto, cpu")
         self.is_gpu = device != "cpu" and torch.cuda.is_available()
         if precision == "auto":  # emulated bf16 is slower than fp32
-            native = (
-                torch.cuda.is_bf16_supported(False)
-                if self.is_gpu
-                else torch.cpu._is_avx512_bf16_supported()
-            )
+            native = torch.cuda.is_bf16_supported(False) if self.is_gpu else torch.cpu._is_avx512_bf16_supported()
             precision = "bf16" if native else "fp32"
         self.precision = precision
         self.fabric = Fabric(
@@ -46,24 +40,14 @@ class Hardware:
 
     @property
     def name(self) -> str:
-        return (
-            torch.cuda.get_device_name(self.device)
-            if self.is_gpu
-            else f"{torch.get_num_threads()} CPU threads"
-        )
+        return torch.cuda.get_device_name(self.device) if self.is_gpu else f"{torch.get_num_threads()} CPU threads"
 
     def place(self, net: Net) -> Net:
         for module in self.fabric.to_device(net).modules():
             if isinstance(module, nn.Conv2d):
-                for weight in module.parameters():
-                    weight.data = weight.data.contiguous(
-                        memory_format=torch.channels_last
-                        if weight.ndim == 4
-                        else torch.contiguous_format
-                    )
-            elif hasattr(
-                module, "fused_attn"
-            ):  # the CPU's fused kernel has a very slow backward pass
+                module.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+            elif hasattr(module, "fused_attn"):
+                # The CPU's fused attention has a very slow backward pass.
                 module.fused_attn = self.is_gpu  # type: ignore[assignment]
         return net
 

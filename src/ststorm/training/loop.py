@@ -38,9 +38,7 @@ class Plan:
         return self.images // self.batch_size
 
 
-def fit(
-    objective: Objective, plan: Plan, hardware: Hardware, callbacks: Sequence[Callback] = ()
-) -> list[Record]:
+def fit(objective: Objective, plan: Plan, hardware: Hardware, callbacks: Sequence[Callback] = ()) -> list[Record]:
     """Train in place. Each epoch's record holds its mean losses and the seconds that it took."""
     if plan.epochs and not objective.weights:
         raise InputError("every loss weight of this method is 0, so there is nothing to train")
@@ -55,11 +53,7 @@ def fit(
         rng = np.random.default_rng([plan.seed, epoch])
         torch.manual_seed(rng.integers(2**63))
         total = torch.zeros(len(objective.weights), device=hardware.device)
-        batches = track(
-            _batches(objective, plan, epoch, rng, hardware),
-            plan.steps_per_epoch,
-            f"epoch {epoch + 1}",
-        )
+        batches = track(_batches(objective, plan, epoch, rng, hardware), plan.steps_per_epoch, f"epoch {epoch + 1}")
         for step, batch in enumerate(batches, epoch * plan.steps_per_epoch):
             set_learning_rate(optimizer, step, steps, plan.optimizer.warmup)
             total += run_step(batch)
@@ -67,10 +61,7 @@ def fit(
             objective.after_step(step / steps)
         losses = dict(zip(objective.weights, (total / plan.steps_per_epoch).tolist(), strict=True))
         if broken := [name for name, loss in losses.items() if not math.isfinite(loss)]:
-            raise InputError(
-                f"{', '.join(broken)} stopped being finite in epoch {epoch + 1}: lower the "
-                "optimizer's lr"
-            )
+            raise InputError(f"{', '.join(broken)} stopped being finite in epoch {epoch + 1}: lower the optimizer's lr")
         history.append({"epoch": epoch + 1, "seconds": time.perf_counter() - started, **losses})
         for callback in callbacks:
             callback(history[-1])

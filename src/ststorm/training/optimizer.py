@@ -12,20 +12,14 @@ from ststorm.methods.base import Objective
 
 def make_optimizer(objective: Objective, settings: OptimizerParams) -> torch.optim.Optimizer:
     """Biases, norms and embeddings of positions are not decayed."""
-    scales = {
-        weight: scale for net, scale in objective.lr_scales().items() for weight in net.parameters()
-    }
+    scales = {weight: scale for net, scale in objective.lr_scales().items() for weight in net.parameters()}
     groups = defaultdict(list)
     for name, weight in objective.named_parameters():
         if weight.requires_grad:
             decays = weight.ndim > 1 and not name.endswith(("position", "pos_embed", "cls_token"))
             groups[scales.get(weight, 1.0), decays].append(weight)
     listed = [
-        {
-            "params": weights,
-            "peak_lr": settings.lr * scale,
-            "weight_decay": settings.weight_decay * decays,
-        }
+        {"params": weights, "peak_lr": settings.lr * scale, "weight_decay": settings.weight_decay * decays}
         for (scale, decays), weights in groups.items()
     ]
     if settings.name == "lars":
@@ -33,9 +27,7 @@ def make_optimizer(objective: Objective, settings: OptimizerParams) -> torch.opt
     return torch.optim.AdamW(listed, settings.lr, settings.betas, fused=True)
 
 
-def set_learning_rate(
-    optimizer: torch.optim.Optimizer, step: int, steps: int, warmup: float
-) -> None:
+def set_learning_rate(optimizer: torch.optim.Optimizer, step: int, steps: int, warmup: float) -> None:
     """A linear rise, then a cosine fall."""
     rising = warmup * steps
     share = (

@@ -19,9 +19,7 @@ from ststorm.training.step import compile_networks
 CALIBRATION_IMAGES = 512
 
 
-def prepare(
-    params: Params, data: TrainingSet, bank: StyleBank, hardware: Hardware
-) -> tuple[Method, Plan]:
+def prepare(params: Params, data: TrainingSet, bank: StyleBank, hardware: Hardware) -> tuple[Method, Plan]:
     torch.manual_seed(params.seed)
     method = hardware.place(METHODS[params.method](params, data, bank))
     for shelf in (data.images, data.bank, data.views):
@@ -29,15 +27,11 @@ def prepare(
     if params.train.compile:
         compile_networks(method)
     train = params.train
-    return method, Plan(
-        len(data.images), train.epochs, train.batch_size, params.recipe.optimizer, params.seed
-    )
+    return method, Plan(len(data.images), train.epochs, train.batch_size, params.recipe.optimizer, params.seed)
 
 
 @torch.no_grad()
-def frozen_copy(
-    encoder: Encoder, images: Shelf, size: int, hardware: Hardware, trained: bool
-) -> Encoder:
+def frozen_copy(encoder: Encoder, images: Shelf, size: int, hardware: Hardware, trained: bool) -> Encoder:
     """A copy whose batch norms hold the statistics of whole training images.
 
     Random layers have no statistics yet, and trained ones have those of small, jittered crops.
@@ -45,11 +39,7 @@ def frozen_copy(
     """
     frozen = copy.deepcopy(encoder).eval()
     norms = [net for net in frozen.modules() if isinstance(net, nn.BatchNorm2d)]
-    norms = [
-        net
-        for net in norms
-        if net.running_mean is not None and (trained or not net.running_mean.any())
-    ]
+    norms = [net for net in norms if net.running_mean is not None and (trained or not net.running_mean.any())]
     for norm in norms:
         norm.reset_running_stats()
         norm.momentum = None  # a plain average
@@ -68,7 +58,5 @@ def sample_pictures(method: Method, plan: Plan, hardware: Hardware) -> dict[str,
     batch = method.load(rng.permutation(plan.images)[: plan.batch_size], 0, rng)
     batch["progress"] = torch.tensor(1.0)
     with hardware.autocast():
-        rows = method.eval().pictures(
-            {name: hardware.upload(tensor) for name, tensor in batch.items()}
-        )
+        rows = method.eval().pictures({name: hardware.upload(tensor) for name, tensor in batch.items()})
     return {name: as_stored(row[:PICTURES].float()).cpu().numpy() for name, row in rows.items()}

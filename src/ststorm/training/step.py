@@ -59,9 +59,7 @@ class GraphedStep(Step):
         if self.calls == STEPS_BEFORE_CAPTURE + 1:
             self.inputs = {name: tensor.clone() for name, tensor in batch.items()}
             self.objective.zero_grad()
-            with torch.cuda.graph(
-                self.graph, stream=self.stream, capture_error_mode="thread_local"
-            ):
+            with torch.cuda.graph(self.graph, stream=self.stream, capture_error_mode="thread_local"):
                 self.losses = super().__call__(self.inputs)
         for name, tensor in batch.items():
             self.inputs[name].copy_(tensor)

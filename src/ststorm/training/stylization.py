@@ -22,9 +22,7 @@ from ststorm.training.loop import Plan, fit
 
 PIXELS_PER_BATCH = 2**18
 ADAIN_BATCH = 8
-ADAIN_OPTIMIZER = OptimizerParams(
-    name="adamw", lr=2e-3, betas=(0.9, 0.99), weight_decay=0, warmup=0.05
-)
+ADAIN_OPTIMIZER = OptimizerParams(name="adamw", lr=2e-3, betas=(0.9, 0.99), weight_decay=0, warmup=0.05)
 
 
 class AdainDecoding(Objective):
@@ -37,10 +35,7 @@ class AdainDecoding(Objective):
 
     def load(self, positions: np.ndarray, step: int, rng: np.random.Generator) -> Batch:
         styles = rng.integers(len(self.references), size=len(positions) // 2)
-        return {
-            "images": self.images[positions % len(self.images)],
-            "references": self.references[styles],
-        }
+        return {"images": self.images[positions % len(self.images)], "references": self.references[styles]}
 
     def forward(self, batch: Batch) -> Losses:
         """The first half of the batch is restyled, and the second only decoded."""
@@ -64,9 +59,7 @@ class AdainDecoding(Objective):
         }
 
 
-def make_bank(
-    params: StylizeParams, images: Shelf, references: Shelf, seed: int, hardware: Hardware
-) -> StyleBank:
+def make_bank(params: StylizeParams, images: Shelf, references: Shelf, seed: int, hardware: Hardware) -> StyleBank:
     stylizer: Stylizer = FourierStylizer()
     if params.stylizer == "adain":
         torch.manual_seed(seed)
@@ -76,10 +69,7 @@ def make_bank(
         fit(AdainDecoding(stylizer, images, references), plan, hardware)
     hardware.place(stylizer)
     with torch.no_grad(), hardware.autocast():
-        styles = [
-            stylizer.describe(as_float(hardware.upload(references[part])))
-            for part in _parts(references)
-        ]
+        styles = [stylizer.describe(as_float(hardware.upload(references[part]))) for part in _parts(references)]
     return StyleBank(stylizer, torch.cat(styles))
 
 

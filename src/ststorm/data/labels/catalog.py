@@ -9,9 +9,10 @@ import pandas as pd
 from ststorm.config import DataParams
 from ststorm.data.files import find_files, fold, suffix
 from ststorm.data.labels import columns
+from ststorm.data.labels.cells import NotALabelTable
 from ststorm.data.labels.folders import SPLIT_NAMES, path_columns
 from ststorm.data.labels.matching import ImageIndex
-from ststorm.data.labels.tables import NotALabelTable, read_table
+from ststorm.data.labels.tables import read_table
 from ststorm.errors import InputError
 
 MAX_TABLES_TRIED = 50  # more than this are per-image sidecar files
@@ -70,9 +71,7 @@ def _overlay(from_paths: pd.DataFrame, listed: pd.DataFrame) -> pd.DataFrame:
     return table
 
 
-def _read_label_files(
-    root: Path, candidates: list[str], data: DataParams, catalog: Catalog
-) -> pd.DataFrame:
+def _read_label_files(root: Path, candidates: list[str], data: DataParams, catalog: Catalog) -> pd.DataFrame:
     """The label tables' columns, one row per image."""
     searching = data.labels == "auto"
     names = _worth_trying(candidates) if data.labels == "auto" else data.labels
@@ -87,9 +86,7 @@ def _read_label_files(
             table = read_table(root / name, images)
             column = columns.file_column(table, images, data.file_column, name)
         except InputError as error:
-            may_be_prose = suffix(name) in (".txt", ".json") and not re.search(
-                "label|annot", fold(name)
-            )
+            may_be_prose = suffix(name) in (".txt", ".json") and not re.search("label|annot", fold(name))
             if not searching or not (may_be_prose or isinstance(error, NotALabelTable)):
                 raise
             if not may_be_prose:
@@ -107,9 +104,7 @@ def _read_label_files(
         for table, split in zip(tables.values(), splits, strict=True):
             table["split"] = split
     elif len(tables) > 1 and searching:
-        raise InputError(
-            f"{columns.listed(tables)} all name images: choose with --labels or data.labels"
-        )
+        raise InputError(f"{columns.listed(tables)} all name images: choose with --labels or data.labels")
     joined = _join(columns.merge_one_hot(pd.concat(tables.values()).fillna("")), images, catalog)
     joined.attrs = next(iter(tables.values())).attrs
     return joined
@@ -119,9 +114,7 @@ def _worth_trying(candidates: list[str]) -> list[str]:
     near_top = [name for name in candidates if name.count("/") <= 2]
     if len(near_top) > MAX_TABLES_TRIED:
         near_top = [
-            name
-            for name in near_top
-            if suffix(name) not in (".txt", ".json") or "label" in fold(Path(name).name)
+            name for name in near_top if suffix(name) not in (".txt", ".json") or "label" in fold(Path(name).name)
         ]
     return near_top[:MAX_TABLES_TRIED]
 
@@ -138,9 +131,7 @@ def _join(table: pd.DataFrame, images: ImageIndex, catalog: Catalog) -> pd.DataF
     for name, rows in zip(table.index, found, strict=True):
         if len(rows) > 1:
             first, second = (images.paths[row] for row in rows[:2])
-            raise InputError(
-                f"the label row {name!r} could mean {first} or {second}: give its folder too"
-            )
+            raise InputError(f"the label row {name!r} could mean {first} or {second}: give its folder too")
         if not rows:
             catalog.rows_without_file.append(name)
     table = table[[bool(rows) for rows in found]].set_axis([rows[0] for rows in found if rows])
@@ -153,7 +144,5 @@ def _join(table: pd.DataFrame, images: ImageIndex, catalog: Catalog) -> pd.DataF
                 agreed = "test" if "test" in map(SPLIT_NAMES.get, values) else "validation"
             joined.loc[row, column] = agreed
             if len(values) > 1:
-                catalog.conflicts.append(
-                    f"{images.paths[row]}: {column} is {' and '.join(values.values())}"
-                )
+                catalog.conflicts.append(f"{images.paths[row]}: {column} is {' and '.join(values.values())}")
     return joined.reindex(range(len(images.paths)), fill_value="")

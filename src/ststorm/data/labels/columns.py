@@ -6,9 +6,9 @@ from collections.abc import Iterable
 import pandas as pd
 
 from ststorm.data.files import fold
+from ststorm.data.labels.cells import FILE_HEADING, NotALabelTable
 from ststorm.data.labels.folders import SPLIT_NAMES
 from ststorm.data.labels.matching import ImageIndex
-from ststorm.data.labels.tables import FILE_HEADING, NotALabelTable
 from ststorm.errors import InputError
 
 TASK = re.compile(r"labels?|class(es)?([-_ ]?name)?|dx|diagnosis|target|category")
@@ -45,9 +45,7 @@ def file_column(table: pd.DataFrame, images: ImageIndex, choice: str, source: st
     reach = {column: len({tuple(rows) for rows in found[column] if rows}) for column in table}
     best = [column for column in table if 2 * reach[column] > max(reach.values())]
     if not best:
-        raise NotALabelTable(
-            f"no column of {source} names any of the images; its columns: {listed(table)}"
-        )
+        raise NotALabelTable(f"no column of {source} names any of the images; its columns: {listed(table)}")
     # A row counter can pass for the ids of files called 1.jpg, 2.jpg, and a bare name says
     # less than a path.
     best = (
@@ -86,9 +84,7 @@ def given_splits(table: pd.DataFrame) -> pd.Series:
         names = table[column].map(fold)
         if names.isin(SPLIT_NAMES).any():
             if unknown := set(names) - {"", *SPLIT_NAMES}:
-                raise InputError(
-                    f"the {column} column holds {min(unknown)!r}: use train, val or test"
-                )
+                raise InputError(f"the {column} column holds {min(unknown)!r}: use train, val or test")
             splits = names.map(SPLIT_NAMES).fillna(splits)
     return splits
 
@@ -121,7 +117,5 @@ def one_spelling(values: pd.Series) -> pd.Series:
     """Write `rain` and `Rain` the commoner way. Single letters keep their case: A is not a."""
     counts = values.value_counts().sort_index().sort_values(ascending=False, kind="stable")
     commonest: dict[str, str] = {}
-    spelling = {
-        name: commonest.setdefault(fold(name) if name[1:] else name, name) for name in counts.index
-    }
+    spelling = {name: commonest.setdefault(fold(name) if name[1:] else name, name) for name in counts.index}
     return values.map(spelling)

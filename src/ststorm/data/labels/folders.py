@@ -23,9 +23,7 @@ NOT_A_CLASS = re.compile(
 )
 
 
-def path_columns(
-    paths: list[str], meaning: str | None, pattern: re.Pattern[str] | None
-) -> pd.DataFrame:
+def path_columns(paths: list[str], meaning: str | None, pattern: re.Pattern[str] | None) -> pd.DataFrame:
     """One row per path; "" is a missing value. `meaning` names the folder levels, or is "auto"."""
     folders = [tuple(tidy(name) for name in path.split("/")[:-1]) for path in paths]
     distinct = Counter(folders)
@@ -57,9 +55,7 @@ def _labelled_part(folder: tuple[str, ...]) -> tuple[str, ...]:
 
 def _infer(images_in: Counter[tuple[str, ...]]) -> dict[tuple[str, ...], dict[str, str]]:
     named = {SPLIT_NAMES.get(fold(name)) for folder in images_in for name in folder}
-    has_splits = "train" in named and bool(
-        named & {"validation", "test"}
-    )  # else trains are a class
+    has_splits = "train" in named and bool(named & {"validation", "test"})  # else trains are a class
     rows: dict[tuple[str, ...], dict[str, str]] = {folder: {} for folder in images_in}
     rest = {}
     for folder in images_in:

@@ -9,9 +9,7 @@ from ststorm.data.files import IMAGE_SUFFIXES, fold, suffix
 
 def _parts(text: str) -> tuple[tuple[str, ...], str]:
     """Folders and bare name, then the image extension if there is one."""
-    *folders, name = [part for part in re.split(r"[\\/]", fold(text)) if part not in ("", ".")] or [
-        ""
-    ]
+    *folders, name = [part for part in re.split(r"[\\/]", fold(text)) if part not in ("", ".")] or [""]
     extension = suffix(name) if suffix(name) in IMAGE_SUFFIXES else ""
     return (*folders, name.removesuffix(extension)), extension
 

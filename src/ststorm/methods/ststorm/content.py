@@ -29,38 +29,28 @@ class Projected(nn.Module):
         super().__init__()
         self.backbone = backbone
         width, shapes = backbone.shapes(size)
-        self.level = max(
-            (level for level, shape in enumerate(shapes) if shape[1:].numel() >= MIN_PLACES),
-            default=0,
-        )
-        self.channels, self.grid = (
-            shapes[self.level][0],
-            min(max(2, shapes[self.level][1]), MAX_GRID),
-        )
+        self.level = max((level for level, shape in enumerate(shapes) if shape[1:].numel() >= MIN_PLACES), default=0)
+        self.channels, self.grid = (shapes[self.level][0], min(max(2, shapes[self.level][1]), MAX_GRID))
         self.projector = mlp(width, width, DIM, batch_norm=True)
 
     def forward(self, images: Tensor) -> tuple[Tensor, Tensor]:
         vector, maps = self.backbone(images)
         dense = maps[self.level]
-        return self.projector(vector), dense if dense.shape[
-            -1
-        ] == self.grid else F.adaptive_avg_pool2d(dense, self.grid)
+        return self.projector(vector), dense if dense.shape[-1] == self.grid else F.adaptive_avg_pool2d(
+            dense, self.grid
+        )
 
 
 class ContentBranch(nn.Module):
     def __init__(self, params: Params, backbone: Backbone) -> None:
         super().__init__()
         self.recipe = recipe = params.ststorm
-        self.weights = nonzero(
-            params.loss.model_dump(include={"moco", "content_nce", "content_jepa"})
-        )
+        self.weights = nonzero(params.loss.model_dump(include={"moco", "content_nce", "content_jepa"}))
         self.view_size = max(16, round(params.data.image_size * recipe.content_crop))
         self.student = student = Projected(backbone, self.view_size)
         self.teacher = Teacher(student, batch_statistics=True)
         self.queue = Ring(F.normalize(torch.randn(recipe.queue, DIM)))
-        self.predictor = Predictor(
-            student.grid**2, student.channels, student.channels, DIM, depth=1
-        )
+        self.predictor = Predictor(student.grid**2, student.channels, student.channels, DIM, depth=1)
 
     def forward(self, images: Tensor, positives: Tensor, first: Tensor, second: Tensor) -> Losses:
         """`first` and `second` restyle the leading images, and `positives` all of them."""
@@ -69,13 +59,7 @@ class ContentBranch(nn.Module):
         queries, clean = self.student(recolour(crop(images, boxes, size), self.recipe.jitter))
 
         # One pass of the teacher: stylizations aligned with the queries, then MoCo's keys.
-        aligned = (
-            [first, second]
-            if "content_nce" in wanted
-            else [first]
-            if "content_jepa" in wanted
-            else []
-        )
+        aligned = [first, second] if "content_nce" in wanted else [first] if "content_jepa" in wanted else []
         views = [crop(each, boxes[:count], size) for each in aligned]
         if "moco" in wanted:
             elsewhere = random_boxes(images, MIN_AREA)

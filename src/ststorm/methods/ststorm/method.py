@@ -42,11 +42,7 @@ class StormEncoder(Encoder):
 
     def forward(self, images: Tensor) -> Features:
         style = self.style(images)
-        return {
-            "style": style.statistics,
-            "tokens": style.tokens,
-            "content": self.content(images)[0],
-        }
+        return {"style": style.statistics, "tokens": style.tokens, "content": self.content(images)[0]}
 
     def main_features(self, images: Tensor) -> Tensor:
         return self.style(images).statistics
@@ -59,9 +55,7 @@ class StStorm(Method):
     def __init__(self, params: Params, data: TrainingSet, bank: StyleBank) -> None:
         super().__init__(params, data, bank)
         self.recipe = recipe = params.ststorm
-        self.members = [
-            np.flatnonzero(data.pseudo_domains == k) for k in np.unique(data.pseudo_domains)
-        ]
+        self.members = [np.flatnonzero(data.pseudo_domains == k) for k in np.unique(data.pseudo_domains)]
         self.encoder = StormEncoder(
             params.backbone,
             recipe.style_backbone,
@@ -72,9 +66,7 @@ class StStorm(Method):
         )
         self.style_teacher = Teacher(self.encoder.style)
         self.style_jepa = StyleJepa(params)
-        self.transfer = StyleTransfer(
-            params, self.encoder.style.widths, self._first_replay(params.seed)
-        )
+        self.transfer = StyleTransfer(params, self.encoder.style.widths, self._first_replay(params.seed))
         self.content = ContentBranch(params, self.encoder.content)
         self.weights = self.style_jepa.weights | self.transfer.weights | self.content.weights
 
@@ -91,14 +83,10 @@ class StStorm(Method):
     def load(self, positions: np.ndarray, step: int, rng: np.random.Generator) -> Batch:
         """The batch's leading images come from the round's source pseudo-domain."""
         data, recipe = self.data, self.recipe
-        source, target = (
-            (step // recipe.round_steps + offset) % len(self.members) for offset in (0, 1)
-        )
+        source, target = ((step // recipe.round_steps + offset) % len(self.members) for offset in (0, 1))
         count = max(2, round(recipe.generated * len(positions)))
         leading = rng.choice(self.members[source], count, replace=len(self.members[source]) < count)
-        positions = np.concatenate([leading, positions[~np.isin(positions, leading)]])[
-            : len(positions)
-        ]
+        positions = np.concatenate([leading, positions[~np.isin(positions, leading)]])[: len(positions)]
         banked = round(recipe.bank * count)
         in_bank = rng.choice(np.flatnonzero(np.isin(data.bank_domains, (target, -1))), banked)
         batch = {
@@ -112,12 +100,7 @@ class StStorm(Method):
     def _round(self, batch: Batch) -> Round:
         count = len(batch["spectra"])
         cached = batch.get("stylized", batch["images"])[: round(self.recipe.cached * count)]
-        parts = [
-            batch["images"][:count],
-            torch.cat([batch["references"], batch["banked"]]),
-            cached,
-            batch["spectra"],
-        ]
+        parts = [batch["images"][:count], torch.cat([batch["references"], batch["banked"]]), cached, batch["spectra"]]
         return Round(*self._whole(torch.cat(parts)).split([len(part) for part in parts]))
 
     def forward(self, batch: Batch) -> Losses:
@@ -127,9 +110,7 @@ class StStorm(Method):
         if self.style_jepa.weights:
             losses |= self.style_jepa(images, self.encoder.style, self.style_teacher)
         if self.transfer.weights:
-            generative, first, second = self.transfer(
-                leading, self.encoder.style, self.style_teacher
-            )
+            generative, first, second = self.transfer(leading, self.encoder.style, self.style_teacher)
             losses |= generative
         else:  # with no generator, the cache supplies every stylization
             first = resize(positives[: len(leading.sources)], self.size)
@@ -143,12 +124,7 @@ class StStorm(Method):
         references = self._whole(batch["images"].roll(PICTURES + 1, dims=0)[:PICTURES])
         stylized = self.transfer.paint(sources, references, self.encoder.style)
         restored = self.transfer.paint(stylized, sources, self.encoder.style)
-        return {
-            "source": sources,
-            "reference": references,
-            "stylized": stylized,
-            "reconstruction": restored,
-        }
+        return {"source": sources, "reference": references, "stylized": stylized, "reconstruction": restored}
 
     def after_step(self, progress: float) -> None:
         self.style_teacher.follow(self.encoder.style, self.recipe.momentum)

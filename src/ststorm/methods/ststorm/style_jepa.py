@@ -18,13 +18,9 @@ class StyleJepa(nn.Module):
         super().__init__()
         self.recipe = recipe = params.ststorm
         self.view_size = max(16, round(params.data.image_size * recipe.style_crop))
-        weights = params.loss.model_dump(
-            include=AGAINST_TEACHER | {"jepa_variance", "jepa_covariance"}
-        )
+        weights = params.loss.model_dump(include=AGAINST_TEACHER | {"jepa_variance", "jepa_covariance"})
         self.weights = nonzero({name: params.loss.jepa * own for name, own in weights.items()})
-        self.predictor = Predictor(
-            TOKENS, recipe.token_dim, recipe.token_dim, recipe.token_dim, depth=1
-        )
+        self.predictor = Predictor(TOKENS, recipe.token_dim, recipe.token_dim, recipe.token_dim, depth=1)
 
     def forward(self, images: Tensor, student: nn.Module, teacher: nn.Module) -> Losses:
         tokens = student(self._view(images)).tokens  # [batch, 6, dim]
@@ -38,19 +34,13 @@ class StyleJepa(nn.Module):
         targets = jepa.standardise(teacher(self._view(images)).tokens)
         if "jepa_views" in self.weights:
             losses["jepa_views"] = jepa.view_contrast_loss(tokens, targets, self.recipe.temperature)
-        visible, hidden = random_mask(
-            len(images), TOKENS, self.recipe.hidden_tokens / TOKENS, images.device
-        )
+        visible, hidden = random_mask(len(images), TOKENS, self.recipe.hidden_tokens / TOKENS, images.device)
         predicted = self.predictor(take(tokens, visible), visible, hidden)
         if "jepa_mse" in self.weights:
             losses["jepa_mse"] = jepa.prediction_loss(predicted, take(targets, hidden))
         if "jepa_contrast" in self.weights:
-            losses["jepa_contrast"] = jepa.hidden_contrast_loss(
-                predicted, targets, hidden, self.recipe.temperature
-            )
+            losses["jepa_contrast"] = jepa.hidden_contrast_loss(predicted, targets, hidden, self.recipe.temperature)
         return losses
 
     def _view(self, images: Tensor) -> Tensor:
-        return recolour(
-            random_crop(images, self.view_size, self.recipe.min_area), self.recipe.jitter
-        )
+        return recolour(random_crop(images, self.view_size, self.recipe.min_area), self.recipe.jitter)

@@ -49,14 +49,10 @@ class StyleTransfer(nn.Module):
         self.unet = ContentEncoder(recipe.unet_widths)
         self.decoder = SpadeDecoder(self.unet.widths, map_widths, recipe.token_dim)
         self.critic = PatchGan(recipe.critic_widths)
-        self.patch_heads = nn.ModuleList(
-            mlp(width, width, width) for width in self.unet.widths[PATCH_LEVELS]
-        )
+        self.patch_heads = nn.ModuleList(mlp(width, width, width) for width in self.unet.widths[PATCH_LEVELS])
         self.replay = Ring(replay)
 
-    def forward(
-        self, images: Round, student: nn.Module, teacher: nn.Module
-    ) -> tuple[Losses, Tensor, Tensor]:
+    def forward(self, images: Round, student: nn.Module, teacher: nn.Module) -> tuple[Losses, Tensor, Tensor]:
         """The losses, and two stylizations of each source for the content branch."""
         count, wanted = len(images.sources), self.weights
         replayed = self.replay.sample(round(self.recipe.replay * count))
@@ -70,9 +66,7 @@ class StyleTransfer(nn.Module):
         # Stylize (eq. 15), toward a mix of each reference and its neighbour in the batch.
         share = per_image(images.references, 0, self.recipe.mixing)
         skips = self.unet(images.sources)
-        stylized = self.decoder(
-            skips, [_mix(each[:count], share) for each in maps], _mix(tokens[:count], share)
-        )
+        stylized = self.decoder(skips, [_mix(each[:count], share) for each in maps], _mix(tokens[:count], share))
         losses = self._realism(stylized, images.references) if "adversarial" in wanted else {}
         if "style_tokens" in wanted:
             target = _mix(teacher(images.references).tokens, share)
@@ -80,12 +74,8 @@ class StyleTransfer(nn.Module):
         if "fft" in wanted:
             losses["fft"] = fft_loss(stylized, images.references)
         if "swd" in wanted:
-            directions = F.normalize(
-                torch.randn(SWD_SLICES, 3 * SWD_PATCH**2, device=stylized.device)
-            )
-            losses["swd"] = swd_loss(
-                stylized, images.references, directions.view(-1, 3, SWD_PATCH, SWD_PATCH)
-            )
+            directions = F.normalize(torch.randn(SWD_SLICES, 3 * SWD_PATCH**2, device=stylized.device))
+            losses["swd"] = swd_loss(stylized, images.references, directions.view(-1, 3, SWD_PATCH, SWD_PATCH))
         if "patch_nce" in wanted:
             losses["patch_nce"] = self._patch_nce(skips, self.unet(stylized))
 
@@ -93,21 +83,16 @@ class StyleTransfer(nn.Module):
         second = diversify(images, stylized, self.recipe.spectral)
         if restores:
             damaged = torch.cat([second[:fresh], as_float(replayed[:, 0])])
-            restored = self.decoder(
-                self.unet(damaged), [each[count:] for each in maps], tokens[count:]
-            )
+            restored = self.decoder(self.unet(damaged), [each[count:] for each in maps], tokens[count:])
             losses["reconstruction"] = F.l1_loss(restored, originals)
-        self.replay.push(
-            torch.stack([as_stored(stylized.detach()), as_stored(images.sources)], dim=1)
-        )
+        self.replay.push(torch.stack([as_stored(stylized.detach()), as_stored(images.sources)], dim=1))
         return losses, stylized.detach(), second
 
     def describe(self, images: Tensor, student: nn.Module) -> tuple[list[Tensor], Tensor]:
         """Style maps too coarse to carry shapes, and tokens."""
         style = student(images)
         return [
-            F.adaptive_avg_pool2d(each, min(self.recipe.map_grid, each.shape[-1]))
-            for each in style.maps
+            F.adaptive_avg_pool2d(each, min(self.recipe.map_grid, each.shape[-1])) for each in style.maps
         ], style.tokens
 
     def paint(self, images: Tensor, references: Tensor, student: nn.Module) -> Tensor:
@@ -127,9 +112,7 @@ class StyleTransfer(nn.Module):
 
     def _patch_nce(self, source: list[Tensor], stylized: list[Tensor]) -> Tensor:
         queries, keys = [], []
-        for head, *pair in zip(
-            self.patch_heads, source[PATCH_LEVELS], stylized[PATCH_LEVELS], strict=True
-        ):
+        for head, *pair in zip(self.patch_heads, source[PATCH_LEVELS], stylized[PATCH_LEVELS], strict=True):
             query, key = head(sample_places(pair, self.recipe.patches))
             queries.append(query)
             keys.append(key)

@@ -69,7 +69,7 @@ loss:  # 0 skips a term
   content_nce: 0.05
   content_jepa: 0.15
   self_reconstruction: 1.0  # HyGDL, this and the next two
-  distill: 0.15
+  distill: 1.0
   cross_reconstruction: 0.1
 
 ststorm:
@@ -105,8 +105,8 @@ ststorm:
 hygdl:
   backbone: vit_tiny_patch16_224
   optimizer: {name: adamw, lr: 0.001, betas: [0.9, 0.95], weight_decay: 0.05, warmup: 0.05}
-  vit: {patch_size: 8, depth: 4}  # null keeps the backbone's own
-  decoder: {width: 96, depth: 1}
+  vit: {patch_size: 8, width: 96, depth: 3}  # null keeps the backbone's own
+  decoder: {width: 64, depth: 1}
   mask_ratio: 0.75
   min_area: 0.3
   jitter: 0.4
@@ -114,9 +114,9 @@ hygdl:
   strength: 0.5  # alpha at its peak
   curriculum: [0.01, 0.1]  # shares of training at which stages 2 and 3 begin
   views: online  # online, or cached (faster)
-  alignment: mse  # mse, infonce or dino
+  alignment: infonce  # infonce, dino, or mse as in the paper
   injection: adain  # adain, film or layernorm
-  predictor: true  # BYOL's predictor before the alignment; the paper has none
+  predictor: true  # standardise tokens and add BYOL's predictor; the paper does neither
   augment_teacher: true
   cross_gradient: true  # false stops it before the encoder
 
@@ -135,15 +135,15 @@ moco:
 ijepa:
   backbone: vit_tiny_patch16_224
   optimizer: {name: adamw, lr: 0.001, betas: [0.9, 0.95], weight_decay: 0.05, warmup: 0.1}
-  vit: {patch_size: 8, depth: 4}
-  decoder: {width: 96, depth: 1}  # the predictor
+  vit: {patch_size: 8, width: 96, depth: 3}
+  decoder: {width: 64, depth: 1}  # the predictor
   momentum: 0.99
 
 mae:
   backbone: vit_tiny_patch16_224
   optimizer: {name: adamw, lr: 0.001, betas: [0.9, 0.95], weight_decay: 0.05, warmup: 0.05}
-  vit: {patch_size: 8, depth: 4}
-  decoder: {width: 96, depth: 1}
+  vit: {patch_size: 8, width: 96, depth: 3}
+  decoder: {width: 64, depth: 1}
   mask_ratio: 0.75
   restyle: null  # null, bss (batch style standardisation) or stylizer (stylize.stylizer)
   target: original  # what a restyled input is decoded to: original or stylized

@@ -159,6 +159,7 @@ class StStormParams(Recipe):
 
 class VitParams(Section):
     patch_size: Count | None
+    width: Annotated[int, Field(ge=48, multiple_of=48)] | None
     depth: Count | None
 
 

@@ -24,7 +24,7 @@ gpu:
     ststorm.momentum: 0.99
     moco.crop: 1.0
     moco.head_width: 2048
-    hygdl.vit: &vit {patch_size: 16, depth: null}
+    hygdl.vit: &vit {patch_size: 16, width: null, depth: null}
     hygdl.decoder: &decoder {width: 192, depth: 2}
     ijepa.vit: *vit
     ijepa.decoder: *decoder
@@ -77,7 +77,7 @@ paper-ststorm:
     moco.head_width: 4096
     ijepa.backbone: vit_small_patch16_224
     ijepa.optimizer.lr: 0.0001
-    ijepa.vit: {patch_size: null, depth: null}
+    ijepa.vit: {patch_size: null, width: null, depth: null}
     ijepa.decoder: {width: 384, depth: 6}
     ijepa.momentum: 0.996
 
@@ -94,7 +94,7 @@ paper-hygdl:
     loss.distill: 0.15
     hygdl.backbone: vit_small_patch16_224
     hygdl.optimizer: {name: adamw, lr: 3.0e-6, betas: [0.9, 0.95], weight_decay: 0.05, warmup: 0.03}
-    hygdl.vit: &whole {patch_size: null, depth: null}
+    hygdl.vit: &whole {patch_size: null, width: null, depth: null}
     hygdl.decoder: &deep {width: 192, depth: 4}
     hygdl.min_area: 0.2
     hygdl.jitter: 0.0

@@ -76,6 +76,14 @@ def test_heads_learn_from_signal_and_not_from_noise(head):
     assert max(test.macro_f1.noise, test.knn_macro_f1.noise) < 0.5
 
 
+@pytest.mark.parametrize("branches", [1, 2])
+def test_rare_classes_neither_vanish_nor_take_over(branches):
+    codes = np.repeat([0, 1, 2], [1900, 50, 50])
+    features = torch.randn(2000, 12, generator=torch.Generator().manual_seed(0)) + 7 * torch.eye(3, 12)[codes]
+    table, _ = evaluate({"f": [features] * branches}, benchmark(codes.astype(str)), make_params().probe, [100])
+    assert table.macro_f1.min() > 0.85
+
+
 def test_a_head_depends_on_nothing_outside_its_fraction():
     features, codes = blobs(1200, gap=1)
     data, probe = benchmark(codes.astype(str)), make_params().probe

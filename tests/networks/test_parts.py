@@ -72,7 +72,7 @@ def test_context_never_overlaps_a_target_block(side):
 
 
 def test_hidden_patches_cannot_affect_the_encoder():
-    vit, images = MaskedVit("vit_tiny_patch16_224", 32, 8, 1, False), torch.rand(2, 3, 32, 32)
+    vit, images = MaskedVit("vit_tiny_patch16_224", 32, False, 8, 48, 1), torch.rand(2, 3, 32, 32)
     visible, hidden = random_mask(2, 16, 0.75, CPU)
     scribbled = vit.paint(images, torch.randn(2, 12, 192), hidden)
     assert torch.allclose(vit(images, visible)[1], vit(scribbled, visible)[1], atol=1e-5)

@@ -66,11 +66,11 @@ def _descend(head: Head, features: Tensor, targets: Tensor, weights: Tensor) -> 
     steps = max(100, 20 * len(features) // batch_size)
     optimizer = torch.optim.AdamW(head.parameters(), weight_decay=10, fused=True)
     schedule = torch.optim.lr_scheduler.OneCycleLR(optimizer, 1e-3, total_steps=steps, pct_start=0.1)
-    for _ in range(steps):
-        rows = torch.randint(len(features), (batch_size,))
+    # Rare classes are drawn more often. Weighing the loss instead would weigh its smoothing too.
+    for rows in weights[targets].double().multinomial(steps * batch_size, replacement=True).view(steps, -1):
         noisy = head.mean + (features[rows] - head.mean) * (torch.rand(batch_size, len(head.mean)) < 0.5) * 2
         optimizer.zero_grad()
-        F.cross_entropy(head(noisy), targets[rows], weights, label_smoothing=0.2).backward()
+        F.cross_entropy(head(noisy), targets[rows], label_smoothing=0.2).backward()
         optimizer.step()
         schedule.step()
 

@@ -27,18 +27,17 @@ class TimmEncoder(Encoder):
 class VitEncoder(Encoder):
     """Content is the mean patch token, since masked prediction does not train the class token."""
 
-    def __init__(
-        self, backbone: str, image_size: int, patch_size: int | None, depth: int | None, pretrained: bool = False
-    ) -> None:
+    def __init__(self, backbone: str, image_size: int, shape: dict[str, int | None], pretrained: bool = False) -> None:
         super().__init__()
-        self.spec = {"backbone": backbone, "image_size": image_size, "patch_size": patch_size, "depth": depth}
-        self.vit = MaskedVit(backbone, image_size, patch_size, depth, pretrained)
+        self.spec = {"backbone": backbone, "image_size": image_size, "shape": shape}
+        self.vit = MaskedVit(backbone, image_size, pretrained, **shape)
 
     @classmethod
     def from_params(cls, params: Params, recipe: MaskedRecipe) -> "VitEncoder":
-        return cls(
-            params.backbone, params.data.image_size, recipe.vit.patch_size, recipe.vit.depth, params.model.pretrained
-        )
+        shape = recipe.vit.model_dump()
+        if params.model.backbone != "auto":  # a backbone that the user names is used whole
+            shape |= {"width": None, "depth": None}
+        return cls(params.backbone, params.data.image_size, shape, params.model.pretrained)
 
     def forward(self, images: Tensor) -> Features:
         return {"content": self.vit(images)[1].mean(dim=1)}

@@ -11,12 +11,20 @@ from ststorm.networks.masks import take
 
 class MaskedVit(nn.Module):
     def __init__(
-        self, backbone: str, image_size: int, patch_size: int | None, depth: int | None, pretrained: bool
+        self,
+        backbone: str,
+        image_size: int,
+        pretrained: bool,
+        patch_size: int | None,
+        width: int | None,
+        depth: int | None,
     ) -> None:
         super().__init__()
         if not is_plain_vit(backbone):
             raise InputError(f"this method hides patches, so model.backbone must be a vit_ model, not {backbone}")
         options = {"patch_size": patch_size} if patch_size else {}
+        if width and not pretrained:  # published weights fix the width
+            options["embed_dim"] = width
         self.net = create_timm(backbone, pretrained, img_size=image_size, **options)
         self.net.blocks = self.net.blocks[:depth]
         self.normalise = Normalise(self.net.pretrained_cfg["mean"], self.net.pretrained_cfg["std"])

@@ -69,7 +69,7 @@ loss:  # 0 skips a term
   content_nce: 0.05
   content_jepa: 0.15
   self_reconstruction: 1.0  # HyGDL, this and the next two
-  distill: 1.0
+  distill: 0.15
   cross_reconstruction: 0.1
 
 ststorm:
@@ -104,7 +104,7 @@ ststorm:
 
 hygdl:
   backbone: vit_tiny_patch16_224
-  optimizer: {name: adamw, lr: 0.001, betas: [0.9, 0.95], weight_decay: 0.05, warmup: 0.05}
+  optimizer: {name: adamw, lr: 0.003, betas: [0.9, 0.95], weight_decay: 0.05, warmup: 0.05}
   vit: {patch_size: 8, width: 96, depth: 3}  # null keeps the backbone's own
   decoder: {width: 64, depth: 1}
   mask_ratio: 0.75

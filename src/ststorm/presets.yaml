@@ -91,7 +91,6 @@ paper-hygdl:
     stylize.adain_steps: 20000
     train.epochs: 1000
     train.batch_size: 128
-    loss.distill: 0.15
     hygdl.backbone: vit_small_patch16_224
     hygdl.optimizer: {name: adamw, lr: 3.0e-6, betas: [0.9, 0.95], weight_decay: 0.05, warmup: 0.03}
     hygdl.vit: &whole {patch_size: null, width: null, depth: null}

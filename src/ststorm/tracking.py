@@ -1,5 +1,6 @@
 """One MLflow run per pipeline run: `pretrain` opens it, and `report` completes it."""
 
+import logging
 import os
 import re
 import subprocess
@@ -21,6 +22,7 @@ from ststorm.progress import say
 
 COMPLETE = "ststorm.complete"
 os.environ.setdefault("MLFLOW_HTTP_REQUEST_MAX_RETRIES", "1")  # the default stalls training for minutes
+logging.getLogger("mlflow.store.db").setLevel(logging.WARNING)
 
 
 def connect(workspace: Path) -> tuple[MlflowClient, str]:

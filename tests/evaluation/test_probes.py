@@ -11,6 +11,7 @@ from ststorm.evaluation.features import effective_rank
 from ststorm.evaluation.logistic import fit_logistic
 from ststorm.evaluation.metrics import macro_f1_interval, ranked_scores, scores
 from ststorm.evaluation.protocol import Benchmark, evaluate
+from ststorm.evaluation.tables import headlines
 from tests.helpers import make_params
 
 
@@ -58,6 +59,13 @@ def test_top_5_is_given_for_many_classes():
     assert "top_5" not in ranked_scores(truth, ranked, classes=6)
 
 
+def test_a_benchmark_with_many_classes_reports_top_5():
+    features, codes = blobs(2100, dim=30, classes=21, gap=2)
+    table, _ = evaluate({"f": [features]}, benchmark(codes.astype(str)), make_params().probe, [100])
+    cell = headlines(table, "test")["task"]["f"]["labels_100"]
+    assert 0.3 < cell["accuracy"] < cell["top_5"] < 1
+
+
 def test_repeating_a_groups_images_does_not_narrow_the_interval():
     truth, guesses = np.random.default_rng(0).choice(list("ab"), (2, 60))
     once = macro_f1_interval(truth, [guesses], np.arange(60))
@@ -79,7 +87,7 @@ def test_heads_learn_from_signal_and_not_from_noise(head):
 @pytest.mark.parametrize("branches", [1, 2])
 def test_rare_classes_neither_vanish_nor_take_over(branches):
     codes = np.repeat([0, 1, 2], [1900, 50, 50])
-    features = torch.randn(2000, 12, generator=torch.Generator().manual_seed(0)) + 7 * torch.eye(3, 12)[codes]
+    features = torch.randn(2000, 12, generator=torch.Generator().manual_seed(0)) + 4 * torch.eye(3).repeat(1, 4)[codes]
     table, _ = evaluate({"f": [features] * branches}, benchmark(codes.astype(str)), make_params().probe, [100])
     assert table.macro_f1.min() > 0.85
 

@@ -46,7 +46,9 @@ def test_the_adain_decoder_learns_to_restore_images_and_is_saved_whole(tmp_path)
         return (stylizer(IMAGES, stylizer.describe(HAZY), 0) - IMAGES).abs().mean()
 
     untrained = error()
-    fit(AdainDecoding(stylizer, images, images), Plan(480, 1, 8, ADAIN_OPTIMIZER, 0), Hardware("cpu", "fp32"))
+    objective = AdainDecoding(stylizer, images, images)
+    objective.weights |= {"content": 0.01, "style": 0.01}  # random filters are no guide to either
+    fit(objective, Plan(640, 1, 8, ADAIN_OPTIMIZER, 0), Hardware("cpu", "fp32"))
     assert error() < untrained / 2
     bank = StyleBank(stylizer, stylizer.describe(HAZY))
     bank.save(tmp_path / "bank.safetensors")

@@ -17,6 +17,7 @@ FIXED_STRENGTH = torch.tensor([0.03])
 FOLDS = 4
 MIN_PER_CLASS_TO_TUNE = 10  # on average
 MAX_TO_TUNE = 8000
+KEPT = 0.8  # of the features, by dropout
 NEIGHBOURS = 20
 
 
@@ -64,13 +65,14 @@ def _descend(head: Head, features: Tensor, targets: Tensor, weights: Tensor) -> 
     """A fixed recipe for heads with a hidden layer or a gate."""
     batch_size = 128
     steps = max(100, 20 * len(features) // batch_size)
-    optimizer = torch.optim.AdamW(head.parameters(), weight_decay=10, fused=True)
+    optimizer = torch.optim.AdamW(head.parameters(), weight_decay=1.0, fused=True)
     schedule = torch.optim.lr_scheduler.OneCycleLR(optimizer, 1e-3, total_steps=steps, pct_start=0.1)
-    # Rare classes are drawn more often. Weighing the loss instead would weigh its smoothing too.
+    # Rare classes are drawn more often, which is steadier than weighing them in the loss.
     for rows in weights[targets].double().multinomial(steps * batch_size, replacement=True).view(steps, -1):
-        noisy = head.mean + (features[rows] - head.mean) * (torch.rand(batch_size, len(head.mean)) < 0.5) * 2
+        kept = torch.rand(batch_size, len(head.mean)) < KEPT
+        noisy = head.mean + (features[rows] - head.mean) * kept / KEPT
         optimizer.zero_grad()
-        F.cross_entropy(head(noisy), targets[rows], label_smoothing=0.2).backward()
+        F.cross_entropy(head(noisy), targets[rows]).backward()
         optimizer.step()
         schedule.step()
 

@@ -23,6 +23,7 @@ from ststorm.networks.teacher import Teacher
 from ststorm.stylizers.bank import StyleBank
 from ststorm.stylizers.fourier import OCTAVES, FourierStylizer
 
+TERMS = {"self_reconstruction", "distill", "cross_reconstruction"}
 PROTOTYPES = 1024
 
 
@@ -85,15 +86,12 @@ class Hygdl(Method):
     def __init__(self, params: Params, data: TrainingSet, bank: StyleBank) -> None:
         super().__init__(params, data, bank)
         self.recipe = params.hygdl
-        self.weights = nonzero(
-            params.loss.model_dump(include={"self_reconstruction", "distill", "cross_reconstruction"})
-        )
+        self.weights = nonzero(params.loss.model_dump(include=TERMS))
         self.bank = bank
         self.cached_strength = params.stylize.strength
         self.encoder = HygdlEncoder.from_params(params, self.recipe)
-        references = resize(
-            as_float(data.bank[np.arange(len(data.bank))[:: 1 + len(data.bank) // 128]]).cpu(), self.size
-        )
+        some = np.arange(0, len(data.bank), 1 + len(data.bank) // 128)
+        references = resize(as_float(data.bank[some].cpu()), self.size)
         self.encoder.average_style = FourierStylizer().describe(references).mean(dim=0, keepdim=True)
         vit, shape = self.encoder.vit, self.recipe.decoder
         self.teacher = Teacher(vit)

@@ -59,9 +59,8 @@ class StyleTransfer(nn.Module):
         fresh = count - len(replayed)
         originals = torch.cat([images.sources[:fresh], as_float(replayed[:, 1])])
         restores = "reconstruction" in wanted
-        maps, tokens = self.describe(
-            torch.cat([images.references, originals] if restores else [images.references]), student
-        )
+        guides = torch.cat([images.references, originals]) if restores else images.references
+        maps, tokens = self.describe(guides, student)
 
         # Stylize (eq. 15), toward a mix of each reference and its neighbour in the batch.
         share = per_image(images.references, 0, self.recipe.mixing)
@@ -91,9 +90,8 @@ class StyleTransfer(nn.Module):
     def describe(self, images: Tensor, student: nn.Module) -> tuple[list[Tensor], Tensor]:
         """Style maps too coarse to carry shapes, and tokens."""
         style = student(images)
-        return [
-            F.adaptive_avg_pool2d(each, min(self.recipe.map_grid, each.shape[-1])) for each in style.maps
-        ], style.tokens
+        maps = [F.adaptive_avg_pool2d(each, min(self.recipe.map_grid, each.shape[-1])) for each in style.maps]
+        return maps, style.tokens
 
     def paint(self, images: Tensor, references: Tensor, student: nn.Module) -> Tensor:
         return self.decoder(self.unet(images), *self.describe(references, student))

@@ -52,7 +52,7 @@ paper-ststorm:
     loss.content_nce: 0.2
     ststorm.backbone: resnet50
     ststorm.optimizer: {name: adamw, lr: 0.0002, betas: [0.5, 0.999], weight_decay: 0.0, warmup: 0.0}
-    ststorm.style_widths: [64, 128, 256, 512, 768]
+    ststorm.style_widths: [64, 128, 256, 512, 640]
     ststorm.style_depth: 3
     ststorm.token_dim: 256
     ststorm.style_crop: 1.0

@@ -8,7 +8,8 @@ from typer.testing import CliRunner
 from ststorm.audit.suites import check_splits, require
 from ststorm.cli import app
 from ststorm.errors import InputError
-from tests.helpers import picture, write_pictures
+from ststorm.stages import ingest
+from tests.helpers import make_params, picture, write_pictures
 
 
 @pytest.fixture
@@ -48,6 +49,11 @@ def test_too_many_unreadable_files_fail_and_are_listed(messy):
 def test_an_empty_manifest_fails_whatever_share_is_allowed(tmp_path):
     (tmp_path / "a.jpg").write_bytes(b"broken")
     assert str(audit(tmp_path, "-S", "data.max_unreadable=1").exception) == "no image is readable"
+
+
+def test_ingest_refuses_labels_that_dvc_does_not_track():
+    with pytest.raises(InputError, match="into data/"):
+        ingest.run(make_params({"data.labels": "../labels.csv"}))
 
 
 def test_a_folder_with_no_labels_says_so(tmp_path):

@@ -50,6 +50,11 @@ def test_clutter_is_neither_an_image_nor_a_class(tmp_path):
     assert (catalog.paths, catalog.table.label.tolist()) == (["a/1.png", "b/1.png"], ["a", "b"])
 
 
+def test_a_name_that_is_not_text_is_refused(tmp_path):
+    with pytest.raises(InputError, match="is not UTF-8"):
+        read_catalog(write_pictures(tmp_path, ["caf\udce9.png"]), make_params().data)
+
+
 def test_one_class_spelled_two_ways_is_one_class(tmp_path):
     write_pictures(
         tmp_path, ["train/Grêle/1.png", "train/Grêle/2.png", "test/gre\u0302le/3.png", "train/A/4.png", "train/a/5.png"]

@@ -63,6 +63,8 @@ def find_files(root: Path) -> tuple[list[str], list[str]]:
             images.append(path)
         elif suffix(path) in TABLE_SUFFIXES:
             tables.append(path)
+    if garbled := [path for path in images if path != path.encode(errors="replace").decode()]:
+        raise InputError(f"the name {garbled[0]!a} is not UTF-8, nor are {len(garbled) - 1} others: rename them")
     if not images:
         raise InputError(f"{root} holds no JPEG, PNG, WebP, TIFF, BMP, GIF or HEIC image")
     return images, tables

@@ -1,16 +1,21 @@
 """Decode the images once, read their labels, and audit both."""
 
 from dataclasses import asdict
+from pathlib import Path
 
 from ststorm.audit.findings import data_findings, summary
 from ststorm.audit.suites import check_data, require
 from ststorm.config import Params
 from ststorm.data.ingest import ingest
+from ststorm.errors import InputError
 from ststorm.progress import say
 from ststorm.stages import files
 
 
 def run(params: Params) -> None:
+    for name in [] if params.data.labels == "auto" else params.data.labels:
+        if Path(name).is_absolute() or ".." in Path(name).parts:  # DVC would not see it change
+            raise InputError(f"data.labels: copy {name} into data/, and give its path from there")
     data = ingest(files.DATA, params.data, files.decode_cache())
     findings = data_findings(data)
     say(f"Decoded {data.cache.newly_decoded} new files.\n{summary(findings)}")

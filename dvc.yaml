@@ -233,7 +233,6 @@ stages:
       - metrics/validation.json
       - outputs/finetune/scores.json
       - outputs/ingest
-      - outputs/model/model.json
       - outputs/partition/audit.json
       - outputs/partition/splits.parquet
       - outputs/pretrain

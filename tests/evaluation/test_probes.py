@@ -11,7 +11,7 @@ from ststorm.evaluation.features import effective_rank
 from ststorm.evaluation.logistic import fit_logistic
 from ststorm.evaluation.metrics import macro_f1_interval, ranked_scores, scores
 from ststorm.evaluation.protocol import Benchmark, evaluate
-from ststorm.evaluation.tables import headlines
+from ststorm.evaluation.tables import choose_features, headlines
 from tests.helpers import make_params
 
 
@@ -113,6 +113,21 @@ def test_classes_are_matched_by_name_across_splits():
     table, _ = evaluate({"f": [features]}, data, make_params().probe, [100])
     truth = data.labels.task[(data.splits.split == "test") & (data.labels.task != "")]
     assert table.set_index("subset").accuracy.test == pytest.approx((truth != "d").mean())
+
+
+@pytest.mark.parametrize(
+    ("twin", "expected"), [(0.6, ("", {"sky": "style"})), (0.8, ("untrained_", {"sky": "content"}))]
+)
+def test_validation_scores_alone_choose_the_model_even_if_it_is_the_twin(twin, expected):
+    validation = {"style": 0.7, "content": 0.5, "untrained_style": 0.1, "untrained_content": twin, "resnet18": 0.9}
+    rows = [
+        ("sky", name, 100, subset, score)
+        for name, value in validation.items()
+        for subset, score in (("validation", value), ("test", 1 - value))
+    ]
+    assert (
+        choose_features(pd.DataFrame(rows, columns=["task", "features", "percent", "subset", "macro_f1"])) == expected
+    )
 
 
 def test_effective_rank_sees_collapse():

@@ -114,14 +114,14 @@ def test_the_saved_model_reproduces_the_scores(project):
     model = Model.load(project / "outputs/model")
     rows = np.flatnonzero(pd.read_parquet(project / "outputs/partition/splits.parquet").split == "test")
     features = extract(model.encoder, [Shelf(open_store(project / "outputs/ingest/images.npy"))], 32, Hardware())
-    labels, validation = (pd.read_parquet(project / "outputs/ingest/labels.parquet"), metrics(project, "validation"))
-    for task, guesses in model.classify(features).items():
-        name = model.heads[task][0]
-        assert scores(labels[task].to_numpy(object)[rows], guesses[rows]) == pytest.approx(
-            metrics(project, "probe")[task][name]["labels_100"], abs=1e-4
-        )
-        tried = {each: validation[task][each]["labels_100"]["macro_f1"] for each in ("style", "content", "fused")}
-        assert tried[name] == max(tried.values())
+    labels = pd.read_parquet(project / "outputs/ingest/labels.parquet")
+    chosen = json.loads((project / "outputs/probe/chosen.json").read_text())
+    predicted = {
+        task: scores(labels[task].to_numpy(object)[rows], guesses[rows])
+        for task, guesses in model.classify(features).items()
+    }
+    reported = {task: metrics(project, "probe")[task][chosen[task]]["labels_100"] for task in labels}
+    assert predicted == {task: pytest.approx(cell, abs=1e-4) for task, cell in reported.items()}
 
 
 def test_mlflow_has_one_whole_run(project):

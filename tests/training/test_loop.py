@@ -20,9 +20,9 @@ def same_weights(first, second):
 @pytest.mark.parametrize("name", METHODS)
 def test_a_set_smaller_than_the_batch_trains_and_its_encoder_reloads(name, tmp_path):
     method, plan, hardware = make_method({"method": name, "train.epochs": 2}, count=5)
-    before = frozen_copy(method.encoder, method.data.images, 32, hardware, trained=False)
+    before = frozen_copy(method.encoder, method.data.images, 32, hardware)
     fit(method, plan, hardware)
-    after = frozen_copy(method.encoder, method.data.images, 32, hardware, trained=True)
+    after = frozen_copy(method.encoder, method.data.images, 32, hardware)
     save_encoder(after, tmp_path / "encoder.safetensors")
     images = torch.rand(2, 3, 32, 32)
     for branch, features in load_encoder(tmp_path / "encoder.safetensors")(images).items():
@@ -37,7 +37,7 @@ def test_the_seed_alone_decides_the_weights_whatever_monitors_do():
         images = method.data.images
         split, names = np.array(["train", "validation"] * 16), np.array(list("aabb") * 8, object)
         monitor = Monitor(
-            lambda: frozen_copy(method.encoder, images, 32, hardware, True), images.store, split, names, 32, 2, hardware
+            lambda: frozen_copy(method.encoder, images, 32, hardware), images.store, split, names, 32, 2, hardware
         )
         return method, fit(method, plan, hardware, [monitor, lambda _: torch.rand(5)] if monitored else [])
 
@@ -59,11 +59,12 @@ def test_a_weight_scales_its_gradient():
 
 def test_the_twin_is_calibrated_but_keeps_published_statistics():
     method, _, hardware = make_method()
+    method.encoder.content.pretrained = True
     method.encoder.content.net.bn1.running_mean.fill_(7)
-    twin = frozen_copy(method.encoder, method.data.images, 32, hardware, trained=False)
+    method.train()(first_batch(method))
+    twin = frozen_copy(method.encoder, method.data.images, 32, hardware)
     assert (twin.content.net.bn1.running_mean == 7).all()
-    assert twin.style.trunk.stages[0][0][1].running_mean.any()
-    assert not method.encoder.style.trunk.stages[0][0][1].running_mean.any()
+    assert not torch.equal(*(net.style.trunk.stages[0][0][1].running_mean for net in (twin, method.encoder)))
 
 
 def test_the_learning_rate_rises_then_falls_and_the_critics_is_scaled():

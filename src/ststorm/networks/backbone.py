@@ -1,7 +1,7 @@
 """Any timm network, as one feature vector and its feature maps."""
 
 import difflib
-from typing import Any
+from typing import Any, Self
 
 import timm
 import torch
@@ -54,6 +54,15 @@ class Backbone(nn.Module):
         any_size = {"dynamic_img_size": True, "dynamic_img_pad": True} if is_plain_vit(name) else {}
         self.net = create_timm(name, pretrained, **any_size)
         self.normalise = Normalise(self.net.pretrained_cfg["mean"], self.net.pretrained_cfg["std"])
+        self.pretrained = pretrained
+
+    def train(self, mode: bool = True) -> Self:
+        """Published batch-norm statistics stay: those of small, jittered crops would undo the weights."""
+        super().train(mode)
+        for layer in self.modules():
+            if self.pretrained and isinstance(layer, nn.BatchNorm2d):
+                layer.eval()
+        return self
 
     def forward(self, images: Tensor) -> tuple[Tensor, list[Tensor]]:
         """[batch, dim], and at most five maps [batch, channels, height, width], shallow to deep."""

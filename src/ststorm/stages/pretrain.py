@@ -25,15 +25,15 @@ def run(params: Params) -> None:
     hardware, size = Hardware(params.train.device, params.train.precision), params.data.image_size
     method, plan = prepare(params, data, StyleBank.load(files.STYLIZE / "bank.safetensors"), hardware)
 
-    def freeze(trained: bool = True) -> Encoder:
-        return frozen_copy(method.encoder, data.images, size, hardware, trained)
+    def freeze() -> Encoder:
+        return frozen_copy(method.encoder, data.images, size, hardware)
 
     def keep_snapshot(record: Record) -> None:
         epoch = int(record["epoch"])
         if epoch < plan.epochs and is_due(epoch, plan.epochs, params.train.snapshots + 1):
             save_encoder(freeze(), files.fresh(files.SNAPSHOTS / f"{epoch}.safetensors"))
 
-    save_encoder(freeze(trained=False), files.fresh(files.ENCODERS["untrained_"]))
+    save_encoder(freeze(), files.fresh(files.ENCODERS["untrained_"]))
     with live_run(params, files.workspace()) as tracker:
         monitor = Monitor(
             freeze, store, splits.split.to_numpy(), _monitor_labels(len(splits)), size, plan.epochs, hardware
@@ -41,7 +41,7 @@ def run(params: Params) -> None:
         started = time.perf_counter()
         history = fit(method, plan, hardware, [monitor, keep_snapshot, tracker])
         seconds = time.perf_counter() - started
-    save_encoder(freeze(trained=plan.epochs > 0), files.ENCODERS[""])
+    save_encoder(freeze(), files.ENCODERS[""])
     np.savez(files.PRETRAIN / "pictures.npz", allow_pickle=False, **sample_pictures(method, plan, hardware))
     files.write_json(files.PRETRAIN / "history.json", history)
     summary = {

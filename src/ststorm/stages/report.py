@@ -25,7 +25,7 @@ def run(params: Params) -> None:
     _write_training_metrics(training, score_table(finetuned))
     write_json(files.OUTPUTS / "curves.json", figures.long_form(history))
 
-    chosen = {task["name"]: task["features"] for task in read_json(files.MODEL / "model.json")["tasks"]}
+    chosen = read_json(files.PROBE / "chosen.json")
     pictures = _draw(history, list(chosen))
     for name, png in pictures.items():
         files.fresh(PICTURES / f"{name}.png").write_bytes(png)

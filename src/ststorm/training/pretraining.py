@@ -31,15 +31,15 @@ def prepare(params: Params, data: TrainingSet, bank: StyleBank, hardware: Hardwa
 
 
 @torch.no_grad()
-def frozen_copy(encoder: Encoder, images: Shelf, size: int, hardware: Hardware, trained: bool) -> Encoder:
+def frozen_copy(encoder: Encoder, images: Shelf, size: int, hardware: Hardware) -> Encoder:
     """A copy whose batch norms hold the statistics of whole training images.
 
     Random layers have no statistics yet, and trained ones have those of small, jittered crops.
-    Layers that still hold published statistics keep them.
+    Layers with published statistics keep them.
     """
-    frozen = copy.deepcopy(encoder).eval()
-    norms = [net for net in frozen.modules() if isinstance(net, nn.BatchNorm2d)]
-    norms = [net for net in norms if net.running_mean is not None and (trained or not net.running_mean.any())]
+    frozen = copy.deepcopy(encoder).train()
+    norms = [net for net in frozen.modules() if isinstance(net, nn.BatchNorm2d) and net.training]
+    frozen.eval()
     for norm in norms:
         norm.reset_running_stats()
         norm.momentum = None  # a plain average

@@ -45,7 +45,7 @@ def test_clutter_is_neither_an_image_nor_a_class(tmp_path):
     clutter = [".DS_Store", "a/._1.png", "__MACOSX/a/1.png", ".ipynb_checkpoints/1.png", "a/.ipynb_checkpoints/1.png"]
     write_pictures(tmp_path, ["a/1.png", "b/1.png", *clutter])
     (tmp_path / "a/loop").symlink_to(tmp_path)
-    (tmp_path / "README.txt").write_text("Pictures of a and b")
+    (tmp_path / "README.txt").write_text("Pictures of a and b\na/1.png is the cover\nThanks to all")
     catalog = read_catalog(tmp_path, make_params().data)
     assert (catalog.paths, catalog.table.label.tolist()) == (["a/1.png", "b/1.png"], ["a", "b"])
 

@@ -82,20 +82,22 @@ def _read_label_files(root: Path, candidates: list[str], data: DataParams, catal
     for name in names:
         if not (root / name).is_file():
             raise InputError(f"the label file {root / name} does not exist")
+        may_be_prose = searching and suffix(name) in (".txt", ".json") and not re.search("label|annot", fold(name))
         try:
             table = read_table(root / name, images)
-            column = columns.file_column(table, images, data.file_column, name)
+            table = table.set_index(columns.file_column(table, images, data.file_column, name))
         except InputError as error:
-            may_be_prose = suffix(name) in (".txt", ".json") and not re.search("label|annot", fold(name))
-            if not searching or not (may_be_prose or isinstance(error, NotALabelTable)):
+            unrelated = searching and isinstance(error, NotALabelTable)
+            if not (unrelated or may_be_prose):
                 raise
-            if not may_be_prose:
+            if not (unrelated and may_be_prose):
                 catalog.notes.append(f"Not used: {error}")
             continue
-        table = table.set_index(column)
-        if searching and not len(table.columns):
-            continue
-        tables[name] = table
+        # A README that mentions a picture is not a list of labels.
+        if may_be_prose and 2 * sum(bool(images.find(cell)) for cell in table.index) <= len(table):
+            catalog.notes.append(f"Not used: most lines of {name} name no image")
+        elif len(table.columns) or not searching:
+            tables[name] = table
     if not tables:
         return nothing
     catalog.label_files = list(tables)

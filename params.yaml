@@ -45,8 +45,9 @@ model:
 
 train:
   epochs: 20
-  batch_size: 64
+  batch_size: 64  # of all devices together; auto takes the most that fits, up to 256
   device: auto  # auto, cpu or cuda
+  devices: 1  # GPUs, or CPU processes, on this machine
   precision: auto  # auto, bf16 or fp32
   compile: false  # torch.compile: minutes to start, so for long runs
   snapshots: 0  # encoders kept along the way, for the shortcut curve

@@ -1,5 +1,6 @@
 """Small params, pictures and training sets."""
 
+import socket
 from pathlib import Path
 
 import numpy as np
@@ -13,6 +14,7 @@ from ststorm.stylizers.bank import StyleBank
 from ststorm.stylizers.fourier import FourierStylizer
 from ststorm.training.hardware import Hardware
 from ststorm.training.pretraining import prepare
+from ststorm.training.weights import plain_weights
 
 ROOT = Path(__file__).parents[1]
 TINY = {
@@ -54,13 +56,23 @@ def stack(seeds, side=40):
     return np.stack([picture(seed, (side, side)) for seed in seeds])
 
 
-def make_method(settings=None, count=32):
+def make_method(settings=None, count=32, hardware=None):
     """A method with its plan and hardware, over `count` pictures."""
     params, store, domains = make_params(settings), stack(range(count)), np.arange(count) % 2
     data = TrainingSet(Shelf(store), domains, Shelf(255 - store), Shelf(stack(range(100, 108))), np.arange(8) % 2)
     bank = StyleBank(FourierStylizer(), FourierStylizer().describe(as_float(data.bank[np.arange(8)])))
-    hardware = Hardware("cpu", "fp32")
+    hardware = hardware or Hardware("cpu", "fp32")
     return *prepare(params, data, bank, hardware), hardware
+
+
+def same_weights(first, second):
+    return all(map(torch.equal, plain_weights(first).values(), plain_weights(second).values()))
+
+
+def free_port():
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        return probe.getsockname()[1]
 
 
 def first_batch(method, progress=0.5):

@@ -84,8 +84,9 @@ class ModelParams(Section):
 
 class TrainParams(Section):
     epochs: Whole
-    batch_size: Annotated[int, Field(ge=2)]
+    batch_size: Annotated[int, Field(ge=2)] | Literal["auto"]
     device: Literal["auto", "cpu", "cuda"]
+    devices: Count
     precision: Literal["auto", "bf16", "fp32"]
     compile: bool
     snapshots: Whole

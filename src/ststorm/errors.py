@@ -15,3 +15,5 @@ def exit_on_input_error() -> Iterator[None]:
         yield
     except InputError as error:
         sys.exit(f"error: {error}")
+    except OSError as error:  # a full disk, a missing file, a folder that may not be written
+        sys.exit(f"error: {error.filename}: {error.strerror}" if error.filename else f"error: {error}")

@@ -26,6 +26,12 @@ def read_yaml(path: Path) -> Any:
         raise InputError(f"{path} is not valid YAML: {' '.join(str(error).split())}") from error
 
 
+def read_params(project: Path) -> Params:
+    if not (project / "params.yaml").exists():
+        raise InputError("there is no params.yaml here: run this in a project made by `ststorm init`")
+    return validate(read_yaml(project / "params.yaml"))
+
+
 def write_yaml(document: Any, path: Path) -> None:
     yaml = YAML()
     yaml.width = sys.maxsize

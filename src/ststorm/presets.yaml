@@ -13,7 +13,7 @@ gpu:
   images_seen: {scratch: 10000000, pretrained: 2000000}
   params:
     data.image_size: 128
-    train.batch_size: 256
+    train.batch_size: auto
     ststorm.backbone: resnet18
     ststorm.style_widths: [64, 128, 256, 384, 512]
     ststorm.token_dim: 256

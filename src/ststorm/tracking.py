@@ -3,7 +3,6 @@
 import logging
 import os
 import re
-import subprocess
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -14,13 +13,15 @@ from filelock import FileLock
 from mlflow import MlflowClient
 from mlflow.entities import Metric, Param
 from mlflow.exceptions import MlflowException
+from sqlalchemy.exc import SQLAlchemyError
 
 from ststorm.config import Params
 from ststorm.errors import InputError
-from ststorm.params import read_yaml
+from ststorm.origin import origin
 from ststorm.progress import say
 
 COMPLETE = "ststorm.complete"
+FAILURES = (MlflowException, SQLAlchemyError, OSError)
 os.environ.setdefault("MLFLOW_HTTP_REQUEST_MAX_RETRIES", "1")  # the default stalls training for minutes
 logging.getLogger("mlflow.store.db").setLevel(logging.WARNING)
 
@@ -42,11 +43,12 @@ def connect(workspace: Path) -> tuple[MlflowClient, str]:
 class LiveRun:
     """The loop's callback. Training never fails because tracking did."""
 
-    def __init__(self, params: Params, workspace: Path) -> None:
+    def __init__(self, params: Params, workspace: Path, resumed: str | None) -> None:
         self.run_id: str | None = None
         with self._optional():
             self.client, experiment = connect(workspace)
-            self.run_id = _start(self.client, experiment, params)
+            self.run_id = _unfinished(self.client, experiment, resumed) or _start(self.client, experiment, params)
+            self.client.update_run(self.run_id, "RUNNING")
 
     def __call__(self, record: dict[str, float]) -> None:
         if self.run_id:
@@ -62,14 +64,14 @@ class LiveRun:
     def _optional(self) -> Iterator[None]:
         try:
             yield
-        except (MlflowException, OSError) as error:
+        except FAILURES as error:
             say(f"MLflow failed, so the report stage will log this training instead: {error}")
             self.run_id = None
 
 
 @contextmanager
-def live_run(params: Params, workspace: Path) -> Iterator[LiveRun]:
-    run, status = LiveRun(params, workspace), "FAILED"
+def live_run(params: Params, workspace: Path, resumed: str | None = None) -> Iterator[LiveRun]:
+    run, status = LiveRun(params, workspace, resumed), "FAILED"
     try:
         yield run
         status = "FINISHED"
@@ -88,8 +90,7 @@ def finish_run(
     """A pipeline run that reused its encoder gets a run of its own, with the curves copied in."""
     try:
         client, experiment = connect(workspace)
-        opened = run_id and client.search_runs([experiment], f"attributes.run_id = '{run_id}'")
-        if not (run_id and opened) or COMPLETE in opened[0].data.tags:
+        if not (run_id := _unfinished(client, experiment, run_id)):
             run_id = _start(client, experiment, params)
             client.log_batch(run_id, _curve_points(history))
         settings = [Param(key, str(value)) for key, value in _flatten(params.model_dump(mode="json"))]
@@ -100,8 +101,13 @@ def finish_run(
         for key, value in (_origin() | {COMPLETE: "true"}).items():
             client.set_tag(run_id, key, value)
         client.set_terminated(run_id)
-    except (MlflowException, OSError) as error:
+    except FAILURES as error:
         raise InputError(f"cannot log to MLflow; every result is kept, so fix this and rerun: {error}") from error
+
+
+def _unfinished(client: MlflowClient, experiment: str, run_id: str | None) -> str | None:
+    found = run_id and client.search_runs([experiment], f"attributes.run_id = '{run_id}'")
+    return run_id if found and COMPLETE not in found[0].data.tags else None
 
 
 def _start(client: MlflowClient, experiment: str, params: Params) -> str:
@@ -110,11 +116,8 @@ def _start(client: MlflowClient, experiment: str, params: Params) -> str:
 
 
 def _origin() -> dict[str, str]:
-    commit = subprocess.run(["git", "rev-parse", "--verify", "-q", "HEAD"], capture_output=True, text=True)
-    return {
-        "mlflow.source.git.commit": commit.stdout.strip(),
-        "data_hash": read_yaml(Path("data.dvc"))["outs"][0]["md5"],
-    }
+    made_from = origin(Path())
+    return {"mlflow.source.git.commit": made_from["commit"], "data_hash": made_from["data_hash"]}
 
 
 def _curve_points(history: list[dict[str, float]]) -> list[Metric]:

@@ -2,19 +2,14 @@ import numpy as np
 import pytest
 import torch
 
-from ststorm.errors import InputError
 from ststorm.evaluation.monitor import Monitor
 from ststorm.methods import METHODS
 from ststorm.training.loop import fit
 from ststorm.training.optimizer import make_optimizer, set_learning_rate
 from ststorm.training.pretraining import frozen_copy, sample_pictures
 from ststorm.training.step import Step
-from ststorm.training.weights import load_encoder, plain_weights, save_encoder
-from tests.helpers import first_batch, make_method
-
-
-def same_weights(first, second):
-    return all(map(torch.equal, plain_weights(first).values(), plain_weights(second).values()))
+from ststorm.training.weights import load_network, save_network
+from tests.helpers import first_batch, make_method, same_weights
 
 
 @pytest.mark.parametrize("name", METHODS)
@@ -23,9 +18,9 @@ def test_a_set_smaller_than_the_batch_trains_and_its_encoder_reloads(name, tmp_p
     before = frozen_copy(method.encoder, method.data.images, 32, hardware)
     fit(method, plan, hardware)
     after = frozen_copy(method.encoder, method.data.images, 32, hardware)
-    save_encoder(after, tmp_path / "encoder.safetensors")
+    save_network(after, tmp_path / "encoder.safetensors")
     images = torch.rand(2, 3, 32, 32)
-    for branch, features in load_encoder(tmp_path / "encoder.safetensors")(images).items():
+    for branch, features in load_network(tmp_path / "encoder.safetensors")(images).items():
         assert torch.allclose(features, after(images)[branch], atol=1e-4)
         assert not torch.allclose(features, before(images)[branch], atol=1e-4)
     assert len({row.shape for row in sample_pictures(method, plan, hardware).values()}) == 1
@@ -74,10 +69,3 @@ def test_the_learning_rate_rises_then_falls_and_the_critics_is_scaled():
         set_learning_rate(optimizer, step, 100, warmup=0.1)
         rates.append(sorted({group["lr"] for group in optimizer.param_groups}))
     assert np.allclose(rates, [[0.05, 0.1], [0.5, 1], [0.25, 0.5]])
-
-
-def test_a_non_finite_loss_is_named():
-    method, plan, hardware = make_method({"method": "mae"})
-    method.decoder.mask_token.data.fill_(torch.nan)
-    with pytest.raises(InputError, match="pixels stopped being finite in epoch 1"):
-        fit(method, plan, hardware)

@@ -10,6 +10,8 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
+from ststorm.data.ranks import draw
+
 
 def as_float(stored: Tensor) -> Tensor:
     """From the store's uint8 [batch, side, side, 3]."""
@@ -28,12 +30,12 @@ def resize(images: Tensor, size: int) -> Tensor:
 
 def per_image(images: Tensor, low: float = 0, high: float = 1) -> Tensor:
     """Uniform draws, [batch, 1, 1, 1]."""
-    return low + (high - low) * torch.rand(len(images), 1, 1, 1, device=images.device)
+    return low + (high - low) * draw(len(images), 1, 1, 1, device=images.device)
 
 
 def random_boxes(images: Tensor, min_area: float) -> Tensor:
     """[batch, 4]: half-width (negative mirrors), half-height and centre, in a -1 to 1 frame."""
-    area, aspect, mirror, x, y = torch.rand(5, len(images), device=images.device)
+    area, aspect, mirror, x, y = draw(len(images), 5, device=images.device).T
     area = min_area + (1 - min_area) * area
     aspect = (4 / 3) ** (2 * aspect - 1)
     width, height = (area * aspect).sqrt().clamp(max=1), (area / aspect).sqrt().clamp(max=1)

@@ -1,5 +1,7 @@
 """Train an encoder's main branch together with a classifier."""
 
+from collections.abc import Collection
+
 import numpy as np
 import torch
 from torch import Tensor, nn
@@ -8,9 +10,11 @@ from torch.nn import functional as F
 from ststorm.config import FinetuneParams
 from ststorm.data.augment import as_float, random_crop
 from ststorm.data.batches import Batch, Shelf
+from ststorm.data.ranks import join
 from ststorm.evaluation.features import extract
 from ststorm.evaluation.probes import class_weights
-from ststorm.methods.base import Encoder, Features, Losses, Objective
+from ststorm.methods.base import BRANCHES, Encoder, Features, Losses, Objective
+from ststorm.training.checkpoint import Checkpoint
 from ststorm.training.hardware import Hardware
 from ststorm.training.loop import Plan, fit
 
@@ -25,7 +29,7 @@ class Classifier(Encoder):
             width = encoder.eval().main_features(torch.zeros(1, 3, size, size)).shape[1]
         self.head = nn.Sequential(nn.BatchNorm1d(width, affine=False), nn.Linear(width, classes))
 
-    def forward(self, images: Tensor) -> Features:
+    def forward(self, images: Tensor, branches: Collection[str] = BRANCHES) -> Features:
         return {"logits": self.head(self.encoder.main_features(images))}
 
 
@@ -43,18 +47,18 @@ class Supervised(Objective):
 
     def forward(self, batch: Batch) -> Losses:
         logits = self.classifier(random_crop(as_float(batch["images"]), self.size, MIN_AREA))["logits"]
-        return {"cross_entropy": F.cross_entropy(logits.float(), batch["targets"], self.balance)}
+        return {"cross_entropy": F.cross_entropy(join(logits.float()), join(batch["targets"]), self.balance)}
 
 
 def finetune(
-    encoder: Encoder, images: Shelf, names: np.ndarray, size: int, params: FinetuneParams, seed: int, hardware: Hardware
+    encoder: Encoder, images: Shelf, names: np.ndarray, size: int, params: FinetuneParams, seed: int, hardware: Hardware, checkpoint: Checkpoint | None = None
 ) -> tuple[Classifier, np.ndarray]:
     """The last epoch's classifier, so no held-out label picks it, and its class names."""
     classes, codes = np.unique(names, return_inverse=True)
     classifier = Classifier(encoder, len(classes), size)
     images.move_if_it_fits(hardware.device)
-    plan = Plan(len(images), params.epochs, params.batch_size, params.optimizer, seed)
-    fit(Supervised(classifier, images, torch.from_numpy(codes), size), plan, hardware)
+    plan = Plan(len(images), params.epochs, params.batch_size, params.optimizer, seed, hardware.ranks)
+    fit(Supervised(classifier, images, torch.from_numpy(codes), size), plan, hardware, checkpoint=checkpoint)
     return classifier, classes
 
 

@@ -1,21 +1,22 @@
-"""What training shows after each epoch. It reads a copy of the encoder and changes nothing."""
+"""What training shows after each epoch. It reads a copy of the encoder and changes no weight."""
 
-import time
 from collections.abc import Callable
 
 import numpy as np
+from torch import Tensor
 
 from ststorm.data.batches import Shelf
+from ststorm.errors import InputError
 from ststorm.evaluation.features import effective_rank, extract
 from ststorm.evaluation.metrics import scores
 from ststorm.evaluation.probes import knn_predict
-from ststorm.methods.base import Encoder
-from ststorm.progress import say, time_left
+from ststorm.methods.base import BRANCHES, Encoder
+from ststorm.progress import say
 from ststorm.training.hardware import Hardware
 from ststorm.training.loop import Record
 
 CHECKS = 5  # per run, which keeps the cost to a few per cent
-MAX_KNOWN, MAX_ASKED = 800, 400
+MAX_KNOWN, MAX_ASKED, MAX_FOR_COLLAPSE = 800, 400, 128
 
 
 class Monitor:
@@ -38,20 +39,36 @@ class Monitor:
         asked = rng.permutation(np.flatnonzero((split == "validation") & (names != "")))[:MAX_ASKED]
         self.shelves = [Shelf(store, known), Shelf(store, asked)]
         self.known_names, self.asked_names = names[known], names[asked]
-        self.started = time.monotonic()
 
     def __call__(self, record: Record) -> None:
         epoch = int(record["epoch"])
         if is_due(epoch, self.epochs, CHECKS):
             features = extract(self.snapshot(), self.shelves, self.size, self.hardware)
-            for branch in sorted(features.keys() & {"style", "content"}):
+            for branch in sorted(features.keys() & BRANCHES):
                 known, asked = features[branch].split([len(shelf) for shelf in self.shelves])
                 record[f"{branch}_rank"] = effective_rank(known)
                 if len(asked):
                     guesses = knn_predict(known, self.known_names, asked)
                     record[f"{branch}_knn"] = scores(self.asked_names, guesses)["macro_f1"]
         values = "  ".join(f"{name} {value:.3g}" for name, value in list(record.items())[2:])
-        say(f"epoch {epoch}/{self.epochs}, {time_left(time.monotonic() - self.started, epoch / self.epochs)}: {values}")
+        say(f"epoch {epoch}/{self.epochs}: {values}")
+
+    def refuse_collapse(self, trained: Encoder, twin: Encoder) -> None:
+        """Judged against the twin, so that a set of near-identical pictures is not blamed on training."""
+        sample = Shelf(self.shelves[0].store, self.shelves[0].rows[:MAX_FOR_COLLAPSE])
+        after, before = (extract(encoder, [sample], self.size, self.hardware) for encoder in (trained, twin))
+        for branch in sorted(after.keys() & BRANCHES):
+            new, old = after[branch], before[branch]
+            if not _variety(new) >= _variety(old) / 50 or effective_rank(new) < min(2, effective_rank(old) / 2):
+                raise InputError(
+                    f"the {branch} features collapsed: they no longer tell images apart, so nothing is saved. "
+                    "Lower the optimizer's lr, or restore the loss weights that you changed"
+                )
+
+
+def _variety(features: Tensor) -> float:
+    """The share of the features' length that differs between images."""
+    return ((features - features.mean(dim=0)).norm() / (features.norm() + 1e-12)).item()
 
 
 def is_due(epoch: int, epochs: int, times: int) -> bool:

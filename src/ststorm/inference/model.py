@@ -15,7 +15,7 @@ from ststorm.evaluation.features import feature_sets
 from ststorm.evaluation.protocol import rank_classes
 from ststorm.methods.base import Encoder, Features
 from ststorm.networks.heads import Head
-from ststorm.training.weights import load_encoder, plain_weights, save_encoder
+from ststorm.training.weights import load_network, plain_weights, save_network
 
 FORMAT_VERSION = 1
 
@@ -37,7 +37,7 @@ class Model:
 
     def save(self, folder: Path) -> None:
         folder.mkdir(parents=True, exist_ok=True)
-        save_encoder(self.encoder, folder / "encoder.safetensors")
+        save_network(self.encoder, folder / "encoder.safetensors")
         for number, (_, head) in enumerate(self.heads.values()):
             save_file(plain_weights(head), folder / f"head_{number}.safetensors")
         description = {
@@ -59,5 +59,5 @@ class Model:
             head = Head(**task["head"])
             head.load_state_dict(load_file(folder / f"head_{number}.safetensors"))
             heads[task["name"]] = task["features"], head.eval()
-        encoder = load_encoder(folder / "encoder.safetensors")
+        encoder = load_network(folder / "encoder.safetensors")
         return cls(encoder, saved["image_size"], saved["margins"], ProbeParams(**saved["probe"]), heads)

@@ -1,6 +1,7 @@
 """What the training loop asks of anything that it trains."""
 
 import math
+from collections.abc import Collection
 from typing import Any, ClassVar
 
 import numpy as np
@@ -11,9 +12,11 @@ from ststorm.data.batches import Batch, TrainingSet
 from ststorm.networks.backbone import Backbone
 from ststorm.networks.vit import MaskedVit
 from ststorm.stylizers.bank import StyleBank
+from ststorm.stylizers.base import Stylizer
 
 Losses = dict[str, Tensor]
 Features = dict[str, Tensor]
+BRANCHES = ("style", "content")
 PICTURES = 8  # columns of the picture grid
 
 
@@ -42,14 +45,18 @@ class Encoder(nn.Module):
     """What is kept of a method. `type(encoder)(**encoder.spec)` rebuilds it, with no download.
 
     It maps images to "content" [batch, dim] and, where it has them, "style" and style "tokens".
+    It may skip the work of a branch that is not asked for.
     """
 
     spec: dict[str, Any]
     main_branch: ClassVar[str] = "content"
 
+    def forward(self, images: Tensor, branches: Collection[str] = BRANCHES) -> Features:
+        raise NotImplementedError
+
     def main_features(self, images: Tensor) -> Tensor:
-        """The branch that fine-tuning trains, without the cost of the others."""
-        return self(images)[self.main_branch]
+        """The branch that fine-tuning trains."""
+        return self(images, [self.main_branch])[self.main_branch]
 
 
 class Method(Objective):
@@ -58,7 +65,7 @@ class Method(Objective):
 
     def __init__(self, params: Params, data: TrainingSet, bank: StyleBank) -> None:
         super().__init__()
-        self.data = data
+        self.data, self.bank = data, bank
         self.size = params.data.image_size
         self.backbone_lr = params.model.pretrained_lr if params.model.pretrained else 1.0
 
@@ -71,6 +78,10 @@ class Method(Objective):
     def pictures(self, batch: Batch) -> dict[str, Tensor]:
         """Named rows of images that show what the method does with this batch."""
         raise NotImplementedError
+
+    def stylizer(self, encoder: Encoder) -> Stylizer:
+        """What `ststorm stylize` uses, given the encoder as it is saved."""
+        return self.bank.stylizer
 
 
 def nonzero(weights: dict[str, float]) -> dict[str, float]:

@@ -1,10 +1,12 @@
 """Encoders that several methods share."""
 
+from collections.abc import Collection
+
 import torch
 from torch import Tensor
 
 from ststorm.config import MaskedRecipe, Params
-from ststorm.methods.base import Encoder, Features
+from ststorm.methods.base import BRANCHES, Encoder, Features
 from ststorm.networks.backbone import Backbone, mean_and_std
 from ststorm.networks.vit import MaskedVit
 
@@ -17,7 +19,7 @@ class TimmEncoder(Encoder):
         self.spec = {"backbone": backbone, "style_pooling": style_pooling}
         self.backbone = Backbone(backbone, pretrained)
 
-    def forward(self, images: Tensor) -> Features:
+    def forward(self, images: Tensor, branches: Collection[str] = BRANCHES) -> Features:
         vector, maps = self.backbone(images)
         if not self.spec["style_pooling"]:
             return {"content": vector}
@@ -39,5 +41,5 @@ class VitEncoder(Encoder):
             shape |= {"width": None, "depth": None}
         return cls(params.backbone, params.data.image_size, shape, params.model.pretrained)
 
-    def forward(self, images: Tensor) -> Features:
+    def forward(self, images: Tensor, branches: Collection[str] = BRANCHES) -> Features:
         return {"content": self.vit(images)[1].mean(dim=1)}

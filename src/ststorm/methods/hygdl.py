@@ -1,5 +1,6 @@
 """HyGDL (Fu, Dong and Meng): style is the part of a class token orthogonal to its content."""
 
+from collections.abc import Collection
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,11 +11,12 @@ from torch.nn import functional as F
 from ststorm.config import HygdlParams, Params
 from ststorm.data.augment import as_float, crop, random_boxes, random_crop, recolour, resize
 from ststorm.data.batches import Batch, TrainingSet
+from ststorm.data.ranks import join
 from ststorm.losses.alignment import content_direction, dino_loss, distillation_loss, style_residual
 from ststorm.losses.contrastive import info_nce
 from ststorm.losses.jepa import standardise
 from ststorm.losses.pixels import masked_patch_loss
-from ststorm.methods.base import Features, Losses, Method, nonzero, rising_momentum
+from ststorm.methods.base import BRANCHES, Features, Losses, Method, nonzero, rising_momentum
 from ststorm.methods.encoders import VitEncoder
 from ststorm.networks.heads import mlp
 from ststorm.networks.masks import random_mask, take
@@ -37,13 +39,12 @@ class HygdlEncoder(VitEncoder):
         self.stylizer = FourierStylizer()
         self.register_buffer("average_style", torch.zeros(1, 3 * (1 + OCTAVES)))
 
-    def forward(self, images: Tensor) -> Features:
+    def forward(self, images: Tensor, branches: Collection[str] = BRANCHES) -> Features:
+        if "style" not in branches:
+            return {"content": self.vit(images)[0]}
         plain = self.stylizer(images, self.average_style.expand(len(images), -1), 1)
         own, paired = self.vit(torch.cat([images, plain]))[0].chunk(2)
         return {"content": own, "style": style_residual(own, content_direction(own, paired))}
-
-    def main_features(self, images: Tensor) -> Tensor:
-        return self.vit(images)[0]
 
 
 class Alignment(nn.Module):
@@ -87,7 +88,6 @@ class Hygdl(Method):
         super().__init__(params, data, bank)
         self.recipe = params.hygdl
         self.weights = nonzero(params.loss.model_dump(include=TERMS))
-        self.bank = bank
         self.cached_strength = params.stylize.strength
         self.encoder = HygdlEncoder.from_params(params, self.recipe)
         some = np.arange(0, len(data.bank), 1 + len(data.bank) // 128)
@@ -112,7 +112,7 @@ class Hygdl(Method):
         student, teacher = vit(views.stylized)[0], self.teacher(views.teacher)[0]
         losses = {}
         if "distill" in self.weights:
-            losses["distill"] = views.ramp * self.alignment(student, teacher)
+            losses["distill"] = views.ramp * self.alignment(join(student), join(teacher))
         targets = {"self_reconstruction": views.original, "cross_reconstruction": views.stylized}
         if wanted := [name for name in targets if name in self.weights]:
             hidden, decoded = self._decode(views.original, student, teacher, wanted)

@@ -7,6 +7,7 @@ from torch import Tensor
 from ststorm.config import Params
 from ststorm.data.augment import as_float, random_crop
 from ststorm.data.batches import Batch, TrainingSet
+from ststorm.data.ranks import join
 from ststorm.losses.pixels import masked_patch_loss
 from ststorm.methods.base import Losses, Method
 from ststorm.methods.encoders import VitEncoder
@@ -26,7 +27,6 @@ class Mae(Method):
         super().__init__(params, data, bank)
         self.recipe = params.mae
         self.weights = {"pixels": 1.0}
-        self.bank = bank
         self.encoder = VitEncoder.from_params(params, self.recipe)
         vit, shape = self.encoder.vit, self.recipe.decoder
         self.decoder = Predictor(vit.side**2, vit.dim, 3 * vit.patch**2, shape.width, shape.depth)
@@ -44,7 +44,7 @@ class Mae(Method):
         """Inputs, target images, hidden places, and the patches predicted there."""
         inputs = images = random_crop(as_float(batch["images"]), self.size, min_area=0.2)
         if self.recipe.restyle == "bss":
-            inputs = swap_amplitude(images, images[:1], strength=1)
+            inputs = swap_amplitude(images, join(images[:1])[:1], strength=1)
         elif self.recipe.restyle == "stylizer":
             inputs = self.bank(images, batch["references"], STRENGTH)
         vit = self.encoder.vit

@@ -6,6 +6,7 @@ from torch import Tensor, nn
 from ststorm.config import Params
 from ststorm.data.augment import as_float, blur, per_image, random_crop, recolour, solarize
 from ststorm.data.batches import Batch, TrainingSet
+from ststorm.data.ranks import join
 from ststorm.losses.contrastive import moco_v3_loss
 from ststorm.methods.base import Losses, Method, rising_momentum
 from ststorm.methods.encoders import TimmEncoder
@@ -46,8 +47,8 @@ class MocoV3(Method):
 
     def forward(self, batch: Batch) -> Losses:
         views = torch.cat(list(self.pictures(batch).values()))  # both views in one pass
-        queries = self.predictor(self.student(views)).unflatten(0, (2, -1))
-        keys = self.teacher(views).unflatten(0, (2, -1))
+        queries = join(self.predictor(self.student(views))).unflatten(0, (2, -1))
+        keys = join(self.teacher(views)).unflatten(0, (2, -1))
         return {"contrast": moco_v3_loss(queries, keys, self.recipe.temperature)}
 
     def pictures(self, batch: Batch) -> dict[str, Tensor]:

@@ -32,6 +32,11 @@ class Spade(nn.Module):
         return torch.addcmul(bias, self.norm(activations), gain)
 
 
+def coarse_maps(maps: list[Tensor], grid: int) -> list[Tensor]:
+    """Style maps too small to carry the reference's shapes."""
+    return [F.adaptive_avg_pool2d(each, min(grid, each.shape[-1])) for each in maps]
+
+
 def enlarge(small: Tensor, like: Tensor) -> Tensor:
     """Bilinear upsampling as one matrix product, whose backward pass is one too."""
 

@@ -3,6 +3,8 @@
 import torch
 from torch import Tensor
 
+from ststorm.data.ranks import draw
+
 
 def take(tokens: Tensor, indices: Tensor) -> Tensor:
     """[batch, position, dim] to [batch, count, dim]."""
@@ -12,7 +14,7 @@ def take(tokens: Tensor, indices: Tensor) -> Tensor:
 def random_mask(batch: int, positions: int, ratio: float, device: torch.device) -> tuple[Tensor, Tensor]:
     """Visible and hidden indices; each holds at least one."""
     hidden = min(max(1, round(ratio * positions)), positions - 1)
-    order = torch.rand(batch, positions, device=device).argsort(dim=1)
+    order = draw(batch, positions, device=device).argsort(dim=1)
     return order[:, hidden:], order[:, :hidden]
 
 
@@ -23,7 +25,7 @@ def block_mask(batch: int, side: int, device: torch.device) -> tuple[Tensor, Ten
     """
     blocks, area = 4, 0.175
     per_block = max(1, int(area * side**2))
-    aspect, x, y = torch.rand(3, batch, blocks + 1, 1, device=device)
+    aspect, x, y = draw(batch, 3, blocks + 1, 1, device=device).unbind(1)
     aspect = 0.75 + 0.75 * aspect
     half_width, half_height = (area / aspect).sqrt() / 2, (area * aspect).sqrt() / 2
     places = torch.arange(side**2, device=device)

@@ -3,6 +3,8 @@
 import torch
 from torch import Tensor, nn
 
+from ststorm.data.ranks import draw
+
 
 class Ring(nn.Module):
     items: Tensor
@@ -21,4 +23,4 @@ class Ring(nn.Module):
         self.oldest += len(new)
 
     def sample(self, count: int) -> Tensor:
-        return self.items[(torch.rand(count, device=self.items.device) * len(self.items)).long() % len(self.items)]
+        return self.items[(draw(count, device=self.items.device) * len(self.items)).long() % len(self.items)]

@@ -8,12 +8,12 @@ from ststorm.data.store import open_store
 from ststorm.evaluation.features import extract
 from ststorm.stages import files
 from ststorm.training.hardware import Hardware
-from ststorm.training.weights import load_encoder
+from ststorm.training.weights import load_network
 
 
 def run(params: Params) -> None:
     hardware = Hardware(params.train.device, params.train.precision)
     shelves = [Shelf(open_store(path)) for path in (files.IMAGES, files.STYLIZED_TEST)]
     for encoder in files.ENCODERS.values():
-        features = extract(load_encoder(encoder), shelves, params.data.image_size, hardware)
+        features = extract(load_network(encoder), shelves, params.data.image_size, hardware)
         save_file(features, files.fresh(files.EMBED / encoder.name))

@@ -21,6 +21,7 @@ TARGETS = OUTPUTS / "targets"
 STYLIZED_TEST = TARGETS / "stylized.npy"
 PRETRAIN = OUTPUTS / "pretrain"
 ENCODERS = {"": PRETRAIN / "encoders/trained.safetensors", "untrained_": PRETRAIN / "encoders/untrained.safetensors"}
+STYLIZER = PRETRAIN / "stylizer.safetensors"
 SNAPSHOTS = PRETRAIN / "encoders/snapshots"
 EMBED = OUTPUTS / "embed"
 BASELINES = OUTPUTS / "baselines.safetensors"
@@ -56,7 +57,9 @@ def read_json(path: Path) -> Any:
 
 
 def write_json(path: Path, value: Any) -> None:
-    fresh(path).write_text(json.dumps(value, indent=2, ensure_ascii=False) + "\n", encoding="utf-8")
+    draft = fresh(path).with_suffix(".draft")  # a killed stage leaves no half file to resume from
+    draft.write_text(json.dumps(value, indent=2, ensure_ascii=False) + "\n", encoding="utf-8")
+    draft.replace(path)
 
 
 def write_records(path: Path, table: Any) -> None:

@@ -1,6 +1,7 @@
 """Train the method on the training split, and keep its untrained twin."""
 
-import time
+import shutil
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -9,57 +10,76 @@ from ststorm.config import Params
 from ststorm.data.batches import Shelf, TrainingSet
 from ststorm.data.store import open_store
 from ststorm.evaluation.monitor import Monitor, is_due
-from ststorm.methods.base import Encoder
+from ststorm.methods.base import Encoder, Method
 from ststorm.stages import files
+from ststorm.stages.resuming import checkpoint_folder
 from ststorm.stylizers.bank import StyleBank
 from ststorm.tracking import live_run
-from ststorm.training.hardware import Hardware
-from ststorm.training.loop import Record, fit
+from ststorm.training.checkpoint import Checkpoint
+from ststorm.training.cluster import Cluster
+from ststorm.training.loop import Callback, Plan, Record, fit
+from ststorm.training.memory import within_memory
 from ststorm.training.pretraining import frozen_copy, prepare, sample_pictures
-from ststorm.training.weights import save_encoder
+from ststorm.training.weights import save_network
 
 
 def run(params: Params) -> None:
-    store, splits = open_store(files.IMAGES), pd.read_parquet(files.SPLITS)
-    data = _training_set(store, splits, params.train.stylized)
-    hardware, size = Hardware(params.train.device, params.train.precision), params.data.image_size
-    method, plan = prepare(params, data, StyleBank.load(files.STYLIZE / "bank.safetensors"), hardware)
+    hardware, splits = Cluster(params.train), pd.read_parquet(files.SPLITS)
+    data, bank = _training_set(splits, params.train.stylized), StyleBank.load(files.STYLIZE / "bank.safetensors")
+    with checkpoint_folder("pretrain", hardware.rank) as folder, within_memory(hardware, "train.batch_size"):
+        # A resumed run keeps what was chosen automatically, even on other hardware.
+        chosen = folder / "choices.json"
+        choices = hardware.share(files.read_json(chosen) if chosen.exists() else {})
+        hardware.precision = choices.get("precision", hardware.precision)
+        params.train.batch_size = choices.get("batch_size", params.train.batch_size)
+        method, plan = prepare(params, data, bank, hardware)
+        if hardware.rank:
+            fit(method, plan, hardware, checkpoint=Checkpoint(folder / "state.pt"))
+            return
+        with live_run(params, files.workspace(), choices.get("mlflow_run")) as tracker:
+            choices = {"precision": hardware.precision, "batch_size": plan.batch_size, "mlflow_run": tracker.run_id}
+            files.write_json(chosen, choices)
+            history = _train(params, method, plan, hardware, splits, folder, tracker)
+        np.savez(files.PRETRAIN / "pictures.npz", allow_pickle=False, **sample_pictures(method, plan, hardware))
+        files.write_json(files.PRETRAIN / "history.json", history)
+        seconds = sum(record["seconds"] for record in history)
+        rate = plan.steps * plan.batch_size / seconds if seconds else 0
+        summary = {"seconds": round(seconds, 1), "images_per_second": round(rate, 1), "hardware": hardware.name}
+        files.write_json(files.PRETRAIN / "summary.json", summary | choices | {"mlflow_run": tracker.run_id})
+
+
+def _train(
+    params: Params, method: Method, plan: Plan, hardware: Cluster, splits: pd.DataFrame, folder: Path, tracker: Callback
+) -> list[Record]:
+    """Writes the twin, the snapshots, the trained encoder and the stylizer."""
 
     def freeze() -> Encoder:
-        return frozen_copy(method.encoder, data.images, size, hardware)
+        return frozen_copy(method.encoder, method.data.images, method.size, hardware)
 
     def keep_snapshot(record: Record) -> None:
         epoch = int(record["epoch"])
         if epoch < plan.epochs and is_due(epoch, plan.epochs, params.train.snapshots + 1):
-            save_encoder(freeze(), files.fresh(files.SNAPSHOTS / f"{epoch}.safetensors"))
+            save_network(freeze(), folder / f"{epoch}.safetensors")
 
-    save_encoder(freeze(), files.fresh(files.ENCODERS["untrained_"]))
-    with live_run(params, files.workspace()) as tracker:
-        monitor = Monitor(
-            freeze, store, splits.split.to_numpy(), _monitor_labels(len(splits)), size, plan.epochs, hardware
-        )
-        started = time.perf_counter()
-        history = fit(method, plan, hardware, [monitor, keep_snapshot, tracker])
-        seconds = time.perf_counter() - started
-    save_encoder(freeze(), files.ENCODERS[""])
-    np.savez(files.PRETRAIN / "pictures.npz", allow_pickle=False, **sample_pictures(method, plan, hardware))
-    files.write_json(files.PRETRAIN / "history.json", history)
-    summary = {
-        "seconds": round(seconds, 1),
-        "images_per_second": round(plan.epochs * plan.steps_per_epoch * plan.batch_size / seconds, 1),
-        "hardware": hardware.name,
-        "precision": hardware.precision,
-        "batch_size": plan.batch_size,
-        "mlflow_run": tracker.run_id,
-    }
-    files.write_json(files.PRETRAIN / "summary.json", summary)
+    store, names = open_store(files.IMAGES), _monitor_labels(len(splits))
+    monitor = Monitor(freeze, store, splits.split.to_numpy(), names, method.size, plan.epochs, hardware)
+    twin = freeze()
+    save_network(twin, files.fresh(files.ENCODERS["untrained_"]))
+    history = fit(method, plan, hardware, [monitor, keep_snapshot, tracker], Checkpoint(folder / "state.pt"))
+    trained = freeze()
+    monitor.refuse_collapse(trained, twin)
+    save_network(trained, files.ENCODERS[""])
+    save_network(method.stylizer(trained), files.STYLIZER)
+    for snapshot in folder.glob("*.safetensors"):
+        shutil.copyfile(snapshot, files.fresh(files.SNAPSHOTS / snapshot.name))
+    return history
 
 
-def _training_set(store: np.ndarray, splits: pd.DataFrame, stylized: bool) -> TrainingSet:
+def _training_set(splits: pd.DataFrame, stylized: bool) -> TrainingSet:
     rows = np.flatnonzero(splits.split == "train")
     views = open_store(files.STYLIZE / "views.npy")
     return TrainingSet(
-        images=Shelf(views, np.arange(len(rows))) if stylized else Shelf(store, rows),
+        images=Shelf(views, np.arange(len(rows))) if stylized else Shelf(open_store(files.IMAGES), rows),
         pseudo_domains=splits.pseudo_domain.to_numpy()[rows],
         views=Shelf(views),
         bank=Shelf(open_store(files.STYLIZE / "bank.npy")),

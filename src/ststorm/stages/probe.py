@@ -11,7 +11,7 @@ from ststorm.evaluation.tables import choose_features, headlines
 from ststorm.inference.model import Model
 from ststorm.progress import say
 from ststorm.stages import files
-from ststorm.training.weights import load_encoder
+from ststorm.training.weights import load_network
 
 
 def run(params: Params) -> None:
@@ -28,7 +28,7 @@ def run(params: Params) -> None:
 
     prefix, winners = choose_features(scores)
     chosen = {task: (name, heads[task, prefix + name]) for task, name in winners.items()}
-    encoder, data = load_encoder(files.ENCODERS[prefix]), params.data
+    encoder, data = load_network(files.ENCODERS[prefix]), params.data
     model = Model(encoder, data.image_size, data.margins, params.probe, chosen)
     model.save(files.MODEL)
     files.write_json(files.PROBE / "chosen.json", {task: prefix + name for task, name in winners.items()})

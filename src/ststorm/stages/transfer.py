@@ -13,7 +13,7 @@ from ststorm.evaluation.protocol import Benchmark, evaluate
 from ststorm.evaluation.tables import headlines, score_table
 from ststorm.stages import files
 from ststorm.training.hardware import Hardware
-from ststorm.training.weights import load_encoder
+from ststorm.training.weights import load_network
 
 
 def run(params: Params) -> None:
@@ -37,7 +37,7 @@ def run(params: Params) -> None:
 def _features(params: Params, encoder: Path, stores: list[Path], prefix: str = "") -> FeatureSets:
     hardware = Hardware(params.train.device, params.train.precision)
     shelves = [Shelf(open_store(store)) for store in stores]
-    return feature_sets(extract(load_encoder(encoder), shelves, params.data.image_size, hardware), params.probe, prefix)
+    return feature_sets(extract(load_network(encoder), shelves, params.data.image_size, hardware), params.probe, prefix)
 
 
 def _shortcut_curve(params: Params, scores: pd.DataFrame) -> pd.DataFrame:

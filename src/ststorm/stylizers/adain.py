@@ -19,6 +19,7 @@ def _conv(inputs: int, outputs: int) -> list[nn.Module]:
 class AdainStylizer(Stylizer):
     def __init__(self, depth: int) -> None:
         super().__init__()
+        self.spec = {"depth": depth}
         self.normalise = Normalise((0.485, 0.456, 0.406), (0.229, 0.224, 0.225))
         self.stages = nn.ModuleList()
         for number, widths in enumerate(VGG_STAGES[:depth]):

@@ -18,6 +18,7 @@ class FourierStylizer(Stylizer):
 
     def __init__(self) -> None:
         super().__init__()
+        self.spec = {}
         axes = torch.tensor([[1.0, 1, 1], [1, 0, -1], [1, -2, 1]])  # brightness, warmth, tint
         self.register_buffer("opponent", torch.nn.functional.normalize(axes), persistent=False)
 

@@ -1,22 +1,24 @@
 """The device and precision, and the settings that make each fast."""
 
 import ctypes
-import logging
 import platform
 from typing import TypeVar
 
 import torch
-from lightning_fabric import Fabric
 from torch import Tensor, nn
 
 from ststorm.errors import InputError
 
 Net = TypeVar("Net", bound=nn.Module)
+Value = TypeVar("Value")
 M_TRIM_THRESHOLD, M_MMAP_THRESHOLD = -1, -3  # from glibc's malloc.h
-logging.getLogger("lightning_fabric.utilities.rank_zero").setLevel(logging.WARNING)
 
 
 class Hardware:
+    """One process on one device. `Cluster` is several."""
+
+    rank, ranks = 0, 1
+
     def __init__(self, device: str = "auto", precision: str = "auto") -> None:
         if device == "cuda" and not torch.cuda.is_available():
             raise InputError("train.device is cuda, but PyTorch sees no GPU; allowed here: auto, cpu")
@@ -25,13 +27,7 @@ class Hardware:
             native = torch.cuda.is_bf16_supported(False) if self.is_gpu else torch.cpu._is_avx512_bf16_supported()
             precision = "bf16" if native else "fp32"
         self.precision = precision
-        self.fabric = Fabric(
-            accelerator="cuda" if self.is_gpu else "cpu",
-            devices=1,
-            precision="bf16-mixed" if precision == "bf16" else "32-true",
-        )
-        self.device = self.fabric.device
-        self.autocast = self.fabric.autocast
+        self.device = torch.device("cuda" if self.is_gpu else "cpu")
         if platform.libc_ver()[0] == "glibc":
             # By default each large tensor is mapped afresh, and page faults take a third of a step.
             libc = ctypes.CDLL(None)
@@ -40,18 +36,39 @@ class Hardware:
 
     @property
     def name(self) -> str:
-        return torch.cuda.get_device_name(self.device) if self.is_gpu else f"{torch.get_num_threads()} CPU threads"
+        each = torch.cuda.get_device_name(self.device) if self.is_gpu else f"{torch.get_num_threads()} CPU threads"
+        return each if self.ranks == 1 else f"{self.ranks} ranks of {each}"
+
+    def autocast(self) -> torch.autocast:
+        return torch.autocast(self.device.type, torch.bfloat16, enabled=self.precision == "bf16")
+
+    def seed(self, seed: int) -> None:
+        """As `torch.manual_seed`, but cheap enough for every step."""
+        torch.default_generator.manual_seed(seed)
+        if self.is_gpu:
+            torch.cuda.manual_seed(seed)
 
     def place(self, net: Net) -> Net:
-        for module in self.fabric.to_device(net).modules():
+        for module in net.to(self.device).modules():
             if isinstance(module, nn.Conv2d):
                 module.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
             elif hasattr(module, "fused_attn"):
                 # The CPU's fused attention has a very slow backward pass.
-                module.fused_attn = self.is_gpu  # type: ignore[assignment]
+                module.fused_attn = self.is_gpu or not torch.is_grad_enabled()  # type: ignore[assignment]
         return net
 
     def upload(self, tensor: Tensor) -> Tensor:
         if self.is_gpu and not tensor.is_cuda:
             return tensor.pin_memory().to(self.device, non_blocking=True)
         return tensor
+
+    def share(self, value: Value) -> Value:
+        """The first rank's value."""
+        return value
+
+    def any(self, flag: bool) -> bool:
+        """Whether any rank's flag is set."""
+        return flag
+
+    def average(self, tensors: list[Tensor]) -> None:
+        """Replace each with its mean over the ranks."""

@@ -1,10 +1,17 @@
-"""The loop that trains everything: methods, fine-tuning and the AdaIN decoder."""
+"""The loop that trains everything: methods, fine-tuning and the AdaIN decoder.
 
-import math
+A step's batch, random draws and learning rate follow from the seed and the step's number alone. So a
+checkpoint needs no random state, and no callback can change the weights by drawing numbers.
+"""
+
+import signal
 import time
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import nullcontext
 from dataclasses import dataclass
+from functools import lru_cache
+from typing import Any
 
 import numpy as np
 import torch
@@ -13,77 +20,153 @@ from ststorm.config import OptimizerParams
 from ststorm.data.batches import Batch
 from ststorm.errors import InputError
 from ststorm.methods.base import Objective
-from ststorm.progress import track
+from ststorm.progress import say, track
+from ststorm.training.checkpoint import Checkpoint
 from ststorm.training.hardware import Hardware
 from ststorm.training.optimizer import make_optimizer, set_learning_rate
-from ststorm.training.step import GraphedStep, Step
+from ststorm.training.step import make_step
 
 Record = dict[str, float]
-Callback = Callable[[Record], None]  # called after each epoch; it may add to the record
+Callback = Callable[[Record], None]  # called on the first rank after each epoch; it may add to the record
 
 
 @dataclass
 class Plan:
     images: int
     epochs: int
-    batch_size: int
+    batch_size: int  # of all ranks together
     optimizer: OptimizerParams
     seed: int
+    ranks: int = 1
 
     def __post_init__(self) -> None:
-        self.batch_size = min(self.batch_size, self.images)
+        self.batch_size = min(self.batch_size, self.images) // self.ranks * self.ranks
+        if self.ranks > 1 and self.batch_size < 2 * self.ranks:
+            raise InputError(f"{self.ranks} ranks need two images each: raise the batch size, or lower train.devices")
 
     @property
     def steps_per_epoch(self) -> int:
         return self.images // self.batch_size
 
+    @property
+    def steps(self) -> int:
+        return self.epochs * self.steps_per_epoch
 
-def fit(objective: Objective, plan: Plan, hardware: Hardware, callbacks: Sequence[Callback] = ()) -> list[Record]:
+
+class State:
+    """All that a checkpoint holds. Teachers, queues and replay are part of the objective."""
+
+    def __init__(self, objective: Objective, plan: Plan, hardware: Hardware) -> None:
+        self.objective = objective
+        self.optimizer = make_optimizer(objective, plan.optimizer)
+        self.step, self.seconds = 0, 0.0  # the latter, like `losses`, within this epoch
+        self.losses = torch.zeros(len(objective.weights), device=hardware.device)
+        self.history: list[Record] = []
+
+    def dump(self) -> dict[str, Any]:
+        return vars(self) | {"objective": self.objective.state_dict(), "optimizer": self.optimizer.state_dict()}
+
+    def restore(self, saved: dict[str, Any]) -> None:
+        self.objective.load_state_dict(saved["objective"])
+        self.optimizer.load_state_dict(saved["optimizer"])
+        self.losses.copy_(saved["losses"])
+        self.step, self.seconds, self.history = saved["step"], saved["seconds"], saved["history"]
+
+    def require_finite(self) -> None:
+        broken = [name for name, loss in zip(self.objective.weights, self.losses, strict=True) if not loss.isfinite()]
+        if not broken and not torch.stack(torch._foreach_norm(list(self.objective.parameters()))).isfinite().all():
+            broken = ["the weights"]
+        if broken:
+            epoch = len(self.history) + 1
+            raise InputError(f"{', '.join(broken)} stopped being finite in epoch {epoch}: lower the optimizer's lr")
+
+
+def fit(
+    objective: Objective,
+    plan: Plan,
+    hardware: Hardware,
+    callbacks: Sequence[Callback] = (),
+    checkpoint: Checkpoint | None = None,
+) -> list[Record]:
     """Train in place. Each epoch's record holds its mean losses and the seconds that it took."""
     if plan.epochs and not objective.weights:
         raise InputError("every loss weight of this method is 0, so there is nothing to train")
-    hardware.place(objective)
-    optimizer = make_optimizer(objective, plan.optimizer)
-    run_step = (GraphedStep if hardware.is_gpu else Step)(objective, hardware)
-    steps, history = plan.epochs * plan.steps_per_epoch, []
-    for epoch in range(plan.epochs):
-        started = time.perf_counter()
-        objective.train()
-        # Randomness restarts at each epoch, so no callback can change the weights by using it.
-        rng = np.random.default_rng([plan.seed, epoch])
-        torch.manual_seed(rng.integers(2**63))
-        total = torch.zeros(len(objective.weights), device=hardware.device)
-        batches = track(_batches(objective, plan, epoch, rng, hardware), plan.steps_per_epoch, f"epoch {epoch + 1}")
-        for step, batch in enumerate(batches, epoch * plan.steps_per_epoch):
-            set_learning_rate(optimizer, step, steps, plan.optimizer.warmup)
-            total += run_step(batch)
-            optimizer.step()
-            objective.after_step(step / steps)
-        losses = dict(zip(objective.weights, (total / plan.steps_per_epoch).tolist(), strict=True))
-        if broken := [name for name, loss in losses.items() if not math.isfinite(loss)]:
-            raise InputError(f"{', '.join(broken)} stopped being finite in epoch {epoch + 1}: lower the optimizer's lr")
-        history.append({"epoch": epoch + 1, "seconds": time.perf_counter() - started, **losses})
-        for callback in callbacks:
-            callback(history[-1])
-    return history
+    state = State(hardware.place(objective).train(), plan, hardware)
+    if checkpoint and (saved := hardware.share(checkpoint.load() if hardware.rank == 0 else None)):
+        state.restore(saved)
+        say(f"Resuming from step {state.step} of {plan.steps}")
+        del saved
+    run_step, clock = make_step(objective, hardware), _stopwatch()
+    batches = track(_batches(objective, plan, state.step, hardware), plan.steps - state.step, "training")
+    with checkpoint.listening() if checkpoint else nullcontext():
+        for batch in batches:
+            hardware.seed(plan.seed * 1_000_003 + state.step)
+            set_learning_rate(state.optimizer, state.step, plan.steps, plan.optimizer.warmup)
+            # The sum stops at the first broken term, which would break every other in the next step.
+            state.losses += torch.where(state.losses.isfinite().all(), run_step(batch), 0)
+            state.optimizer.step()
+            objective.after_step(state.step / plan.steps)
+            state.step += 1
+            state.seconds += clock()
+            if state.step % plan.steps_per_epoch == 0:
+                _end_epoch(state, plan, callbacks if hardware.rank == 0 else (), clock)
+            if checkpoint:
+                _keep(state, checkpoint, state.step == plan.steps, hardware)
+    return state.history
 
 
-def _batches(
-    objective: Objective, plan: Plan, epoch: int, rng: np.random.Generator, hardware: Hardware
-) -> Iterator[Batch]:
-    """Each batch is gathered while the one before it trains."""
-    order, count = rng.permutation(plan.images), plan.steps_per_epoch
+def _end_epoch(state: State, plan: Plan, callbacks: Sequence[Callback], clock: Callable[[], float]) -> None:
+    state.require_finite()
+    losses = dict(zip(state.objective.weights, (state.losses / plan.steps_per_epoch).tolist(), strict=True))
+    record = {"epoch": len(state.history) + 1, "seconds": state.seconds + clock(), **losses}
+    for callback in callbacks:
+        callback(record)
+    record["seconds"] += clock()
+    state.history.append(record)
+    state.losses.zero_()
+    state.seconds = 0
 
-    def load(number: int) -> Batch:
-        step = epoch * count + number
-        batch = objective.load(order[number * plan.batch_size :][: plan.batch_size], step, rng)
-        batch["progress"] = torch.tensor(step / (plan.epochs * count))
+
+def _keep(state: State, checkpoint: Checkpoint, last: bool, hardware: Hardware) -> None:
+    """Every rank holds the same state, so the first one saves for all."""
+    stopping = hardware.any(bool(checkpoint.signal))
+    if hardware.rank == 0 and (last or stopping or checkpoint.is_due()):
+        state.require_finite()
+        checkpoint.save(state.dump(), last)
+    if stopping:
+        say(f"Stopped at step {state.step}; the same command resumes")
+        raise SystemExit(128 + (checkpoint.signal or signal.SIGTERM))
+
+
+def _stopwatch() -> Callable[[], float]:
+    """Each call gives the seconds since the one before."""
+    last = time.perf_counter()
+
+    def lap() -> float:
+        nonlocal last
+        before, last = last, time.perf_counter()
+        return last - before
+
+    return lap
+
+
+def _batches(objective: Objective, plan: Plan, start: int, hardware: Hardware) -> Iterator[Batch]:
+    """This rank's part of each batch, gathered while the one before it trains."""
+
+    @lru_cache(maxsize=1)
+    def order(epoch: int) -> np.ndarray:
+        return np.random.default_rng([plan.seed, 0, epoch]).permutation(plan.images)
+
+    def load(step: int) -> Batch:
+        epoch, number = divmod(step, plan.steps_per_epoch)
+        positions = order(epoch)[number * plan.batch_size :][hardware.rank : plan.batch_size : plan.ranks].copy()
+        batch = objective.load(positions, step, np.random.default_rng([plan.seed, 1, step, hardware.rank]))
+        batch["progress"] = torch.tensor(step / plan.steps)
         return {name: hardware.upload(tensor) for name, tensor in batch.items()}
 
     with ThreadPoolExecutor(1) as pool:
-        coming = pool.submit(load, 0)
-        for number in range(1, count + 1):
-            batch = coming.result()
-            if number < count:
-                coming = pool.submit(load, number)
+        coming = None
+        for step in range(start, plan.steps):
+            batch = coming.result() if coming else load(step)
+            coming = pool.submit(load, step + 1) if step + 1 < plan.steps else None
             yield batch

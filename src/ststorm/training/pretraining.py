@@ -14,20 +14,28 @@ from ststorm.methods.base import PICTURES, Encoder, Method
 from ststorm.stylizers.bank import StyleBank
 from ststorm.training.hardware import Hardware
 from ststorm.training.loop import Plan
+from ststorm.training.memory import largest_batch
 from ststorm.training.step import compile_networks
 
 CALIBRATION_IMAGES = 512
 
 
 def prepare(params: Params, data: TrainingSet, bank: StyleBank, hardware: Hardware) -> tuple[Method, Plan]:
-    torch.manual_seed(params.seed)
-    method = hardware.place(METHODS[params.method](params, data, bank))
+    def build() -> Method:
+        torch.manual_seed(params.seed)
+        return hardware.place(METHODS[params.method](params, data, bank))
+
     for shelf in (data.images, data.bank, data.views):
         shelf.move_if_it_fits(hardware.device)
+    batch_size = params.train.batch_size
+    if batch_size == "auto":
+        batch_size = hardware.share(largest_batch(build, hardware))
+    method = build()
     if params.train.compile:
         compile_networks(method)
-    train = params.train
-    return method, Plan(len(data.images), train.epochs, train.batch_size, params.recipe.optimizer, params.seed)
+    return method, Plan(
+        len(data.images), params.train.epochs, batch_size, params.recipe.optimizer, params.seed, hardware.ranks
+    )
 
 
 @torch.no_grad()
@@ -55,7 +63,7 @@ def frozen_copy(encoder: Encoder, images: Shelf, size: int, hardware: Hardware) 
 @torch.no_grad()
 def sample_pictures(method: Method, plan: Plan, hardware: Hardware) -> dict[str, np.ndarray]:
     rng = np.random.default_rng(0)
-    batch = method.load(rng.permutation(plan.images)[: plan.batch_size], 0, rng)
+    batch = method.load(rng.permutation(plan.images)[: 2 * PICTURES], 0, rng)
     batch["progress"] = torch.tensor(1.0)
     with hardware.autocast():
         rows = method.eval().pictures({name: hardware.upload(tensor) for name, tensor in batch.items()})

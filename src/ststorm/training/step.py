@@ -1,10 +1,11 @@
-"""One forward and backward pass. On a GPU it is recorded once and replayed as a CUDA graph."""
+"""One forward and backward pass. On one GPU it is recorded once and replayed as a CUDA graph."""
 
 import torch
 from torch import Tensor, nn
 
 from ststorm.data.batches import Batch
-from ststorm.methods.base import Objective
+from ststorm.data.ranks import JoinedBatch
+from ststorm.methods.base import Losses, Objective
 from ststorm.networks.backbone import Backbone
 from ststorm.networks.generator import ContentEncoder, SpadeDecoder
 from ststorm.networks.predictor import Predictor
@@ -33,10 +34,27 @@ class Step:
     def __call__(self, batch: Batch) -> Tensor:
         self.objective.zero_grad()
         with self.hardware.autocast():
-            named = self.objective(batch)
+            named = self.forward(batch)
         losses = torch.stack([named[name].float() for name in self.objective.weights])
-        self.hardware.fabric.backward((losses * self.weights).sum())
+        (losses * self.weights).sum().backward()
         return losses.detach()
+
+    def forward(self, batch: Batch) -> Losses:
+        return self.objective(batch)
+
+
+class SharedStep(Step):
+    """Each rank ends with the losses and gradients of the joined batch."""
+
+    def __call__(self, batch: Batch) -> Tensor:
+        losses = super().__call__(batch)
+        gradients = [weight.grad for weight in self.objective.parameters() if weight.grad is not None]
+        self.hardware.average([losses, *gradients])
+        return losses
+
+    def forward(self, batch: Batch) -> Losses:
+        with JoinedBatch():
+            return self.objective(batch)
 
 
 class GraphedStep(Step):
@@ -65,3 +83,7 @@ class GraphedStep(Step):
             self.inputs[name].copy_(tensor)
         self.graph.replay()
         return self.losses
+
+
+def make_step(objective: Objective, hardware: Hardware) -> Step:
+    return (SharedStep if hardware.ranks > 1 else GraphedStep if hardware.is_gpu else Step)(objective, hardware)

@@ -1,35 +1,41 @@
-"""An encoder as one safetensors file that says how to rebuild it."""
+"""An encoder or a stylizer as one safetensors file that says how to rebuild it."""
 
 import json
 from pathlib import Path
+from typing import Any
 
 from safetensors import safe_open
-from safetensors.torch import load_file, save_file
+from safetensors.torch import load_file, save
 from torch import Tensor, nn
 
 from ststorm.methods import METHODS
 from ststorm.methods.base import Encoder
+from ststorm.stylizers.adain import AdainStylizer
+from ststorm.stylizers.base import Stylizer
+from ststorm.stylizers.fourier import FourierStylizer
+from ststorm.stylizers.generator import GeneratorStylizer
 
-ENCODERS = {method.encoder_type.__name__: method.encoder_type for method in METHODS.values()}
+ENCODERS = [method.encoder_type for method in METHODS.values()]
+TYPES = {kind.__name__: kind for kind in (*ENCODERS, AdainStylizer, FourierStylizer, GeneratorStylizer)}
 
 
 def plain_weights(net: nn.Module) -> dict[str, Tensor]:
     return {name: value.cpu().contiguous() for name, value in net.state_dict().items()}
 
 
-def save_encoder(encoder: Encoder, path: Path) -> None:
-    description = {"type": type(encoder).__name__, "spec": encoder.spec}
-    save_file(plain_weights(encoder), path, {"encoder": json.dumps(description)})
+def save_network(net: Encoder | Stylizer, path: Path) -> None:
+    description = {"type": type(net).__name__, "spec": net.spec}
+    path.write_bytes(save(plain_weights(net), {"network": json.dumps(description)}))
 
 
-def blank_encoder(path: Path) -> Encoder:
+def blank_network(path: Path) -> Any:
     """The saved architecture, with random weights."""
     with safe_open(path, "pt") as file:
-        description = json.loads(file.metadata()["encoder"])
-    return ENCODERS[description["type"]](**description["spec"])
+        description = json.loads(file.metadata()["network"])
+    return TYPES[description["type"]](**description["spec"])
 
 
-def load_encoder(path: Path) -> Encoder:
-    encoder = blank_encoder(path)
-    encoder.load_state_dict(load_file(path))
-    return encoder.eval()
+def load_network(path: Path) -> Any:
+    net = blank_network(path)
+    net.load_state_dict(load_file(path))
+    return net.eval()

@@ -6,6 +6,7 @@ from torch.nn import functional as F
 
 from ststorm.config import Params
 from ststorm.data.augment import crop, random_boxes, recolour
+from ststorm.data.ranks import join, own
 from ststorm.losses import jepa
 from ststorm.losses.contrastive import moco_loss, patch_nce_loss
 from ststorm.methods.base import Losses, nonzero
@@ -71,8 +72,8 @@ class ContentBranch(nn.Module):
 
         losses = {}
         if "moco" in wanted:
-            keys = keys[len(aligned) * count :]
-            losses["moco"] = moco_loss(queries, keys, self.queue.items, self.recipe.temperature)
+            keys = join(keys[len(aligned) * count :])
+            losses["moco"] = moco_loss(join(queries), keys, self.queue.items, self.recipe.temperature)
             self.queue.push(keys)
         if "content_nce" in wanted:
             query, *others = sample_places([clean[:count], *restyled], self.recipe.patches)
@@ -80,7 +81,8 @@ class ContentBranch(nn.Module):
         if "content_jepa" in wanted:
             tokens, targets = clean[:count].flatten(2).mT, restyled[0].flatten(2).mT
             visible, hidden = random_mask(count, tokens.shape[1], 0.5, tokens.device)
-            targets = jepa.standardise(targets.flatten(0, 1)).view_as(targets)
+            targets = join(targets)
+            targets = own(jepa.standardise(targets.flatten(0, 1)).view_as(targets))
             predicted = self.predictor(take(tokens, visible), visible, hidden)
             losses["content_jepa"] = jepa.prediction_loss(predicted, take(targets, hidden))
         return losses

@@ -1,5 +1,8 @@
 """The whole objective (eq. 33 and 34), and the rounds that feed it (eq. 2)."""
 
+from collections.abc import Collection
+from typing import Any, cast
+
 import numpy as np
 import torch
 from torch import Tensor, nn
@@ -7,7 +10,7 @@ from torch import Tensor, nn
 from ststorm.config import Params
 from ststorm.data.augment import as_float, as_stored, resize
 from ststorm.data.batches import Batch, TrainingSet
-from ststorm.methods.base import PICTURES, Encoder, Features, Losses, Method
+from ststorm.methods.base import BRANCHES, PICTURES, Encoder, Features, Losses, Method
 from ststorm.methods.ststorm.content import ContentBranch
 from ststorm.methods.ststorm.style_jepa import StyleJepa
 from ststorm.methods.ststorm.transfer import Round, StyleTransfer, diversify
@@ -15,37 +18,25 @@ from ststorm.networks.backbone import Backbone
 from ststorm.networks.pyramid import StylePyramid
 from ststorm.networks.teacher import Teacher
 from ststorm.stylizers.bank import StyleBank
+from ststorm.stylizers.base import Stylizer
+from ststorm.stylizers.generator import GeneratorStylizer
 
 
 class StormEncoder(Encoder):
     main_branch = "style"
 
-    def __init__(
-        self,
-        backbone: str,
-        style_backbone: str | None,
-        style_widths: list[int],
-        style_depth: int,
-        token_dim: int,
-        pretrained: bool = False,
-    ) -> None:
+    def __init__(self, backbone: str, pyramid: dict[str, Any], pretrained: bool = False) -> None:
         super().__init__()
-        self.spec = {
-            "backbone": backbone,
-            "style_backbone": style_backbone,
-            "style_widths": style_widths,
-            "style_depth": style_depth,
-            "token_dim": token_dim,
-        }
-        self.style = StylePyramid(style_backbone, style_widths, style_depth, token_dim, pretrained)
+        self.spec = {"backbone": backbone, "pyramid": pyramid}
+        self.style = StylePyramid(**pyramid, pretrained=pretrained)
         self.content = Backbone(backbone, pretrained)
 
-    def forward(self, images: Tensor) -> Features:
-        style = self.style(images)
-        return {"style": style.statistics, "tokens": style.tokens, "content": self.content(images)[0]}
-
-    def main_features(self, images: Tensor) -> Tensor:
-        return self.style(images).statistics
+    def forward(self, images: Tensor, branches: Collection[str] = BRANCHES) -> Features:
+        features = {"content": self.content(images)[0]} if "content" in branches else {}
+        if "style" in branches:
+            style = self.style(images)
+            features |= {"style": style.statistics, "tokens": style.tokens}
+        return features
 
 
 class StStorm(Method):
@@ -56,14 +47,13 @@ class StStorm(Method):
         super().__init__(params, data, bank)
         self.recipe = recipe = params.ststorm
         self.members = [np.flatnonzero(data.pseudo_domains == k) for k in np.unique(data.pseudo_domains)]
-        self.encoder = StormEncoder(
-            params.backbone,
-            recipe.style_backbone,
-            recipe.style_widths,
-            recipe.style_depth,
-            recipe.token_dim,
-            params.model.pretrained,
-        )
+        pyramid = {
+            "backbone": recipe.style_backbone,
+            "widths": recipe.style_widths,
+            "depth": recipe.style_depth,
+            "token_dim": recipe.token_dim,
+        }
+        self.encoder = StormEncoder(params.backbone, pyramid, params.model.pretrained)
         self.style_teacher = Teacher(self.encoder.style)
         self.style_jepa = StyleJepa(params)
         self.transfer = StyleTransfer(params, self.encoder.style.widths, self._first_replay(params.seed))
@@ -122,9 +112,17 @@ class StStorm(Method):
     def pictures(self, batch: Batch) -> dict[str, Tensor]:
         sources = self._whole(batch["images"][:PICTURES])
         references = self._whole(batch["images"].roll(PICTURES + 1, dims=0)[:PICTURES])
-        stylized = self.transfer.paint(sources, references, self.encoder.style)
-        restored = self.transfer.paint(stylized, sources, self.encoder.style)
+        stylizer = self.stylizer(self.encoder).eval()
+        stylized = stylizer.paint(sources, references, 1)
+        restored = stylizer.paint(stylized, sources, 1)
         return {"source": sources, "reference": references, "stylized": stylized, "reconstruction": restored}
+
+    def stylizer(self, encoder: Encoder) -> Stylizer:
+        if "reconstruction" not in self.weights:  # the generator was never taught to keep a picture
+            return self.bank.stylizer
+        made = GeneratorStylizer(encoder.spec["pyramid"], self.recipe.unet_widths, self.recipe.map_grid, self.size)
+        made.style, made.unet, made.decoder = cast(StylePyramid, encoder.style), self.transfer.unet, self.transfer.decoder
+        return made
 
     def after_step(self, progress: float) -> None:
         self.style_teacher.follow(self.encoder.style, self.recipe.momentum)

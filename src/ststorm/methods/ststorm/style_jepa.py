@@ -4,6 +4,7 @@ from torch import Tensor, nn
 
 from ststorm.config import Params
 from ststorm.data.augment import random_crop, recolour
+from ststorm.data.ranks import join
 from ststorm.losses import jepa
 from ststorm.methods.base import Losses, nonzero
 from ststorm.networks.masks import random_mask, take
@@ -23,7 +24,8 @@ class StyleJepa(nn.Module):
         self.predictor = Predictor(TOKENS, recipe.token_dim, recipe.token_dim, recipe.token_dim, depth=1)
 
     def forward(self, images: Tensor, student: nn.Module, teacher: nn.Module) -> Losses:
-        tokens = student(self._view(images)).tokens  # [batch, 6, dim]
+        local = student(self._view(images)).tokens  # [batch, 6, dim]
+        tokens = join(local)
         losses = {}
         if "jepa_variance" in self.weights:
             losses["jepa_variance"] = jepa.variance_loss(tokens)
@@ -31,11 +33,11 @@ class StyleJepa(nn.Module):
             losses["jepa_covariance"] = jepa.covariance_loss(tokens)
         if not AGAINST_TEACHER & self.weights.keys():
             return losses
-        targets = jepa.standardise(teacher(self._view(images)).tokens)
+        targets = jepa.standardise(join(teacher(self._view(images)).tokens))
         if "jepa_views" in self.weights:
             losses["jepa_views"] = jepa.view_contrast_loss(tokens, targets, self.recipe.temperature)
         visible, hidden = random_mask(len(images), TOKENS, self.recipe.hidden_tokens / TOKENS, images.device)
-        predicted = self.predictor(take(tokens, visible), visible, hidden)
+        predicted, hidden = join(self.predictor(take(local, visible), visible, hidden)), join(hidden)
         if "jepa_mse" in self.weights:
             losses["jepa_mse"] = jepa.prediction_loss(predicted, take(targets, hidden))
         if "jepa_contrast" in self.weights:

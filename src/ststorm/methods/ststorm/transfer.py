@@ -8,11 +8,12 @@ from torch.nn import functional as F
 
 from ststorm.config import Params
 from ststorm.data.augment import as_float, as_stored, per_image
+from ststorm.data.ranks import join, own
 from ststorm.losses.adversarial import critic_loss, generator_loss
 from ststorm.losses.appearance import fft_loss, swd_loss, token_consistency_loss
 from ststorm.losses.contrastive import patch_nce_loss
 from ststorm.methods.base import Losses, nonzero
-from ststorm.networks.generator import ContentEncoder, SpadeDecoder
+from ststorm.networks.generator import ContentEncoder, SpadeDecoder, coarse_maps
 from ststorm.networks.heads import mlp
 from ststorm.networks.patchgan import PatchGan
 from ststorm.networks.ring import Ring
@@ -69,7 +70,7 @@ class StyleTransfer(nn.Module):
         losses = self._realism(stylized, images.references) if "adversarial" in wanted else {}
         if "style_tokens" in wanted:
             target = _mix(teacher(images.references).tokens, share)
-            losses["style_tokens"] = token_consistency_loss(teacher(stylized).tokens, target)
+            losses["style_tokens"] = token_consistency_loss(join(teacher(stylized).tokens), join(target))
         if "fft" in wanted:
             losses["fft"] = fft_loss(stylized, images.references)
         if "swd" in wanted:
@@ -84,17 +85,12 @@ class StyleTransfer(nn.Module):
             damaged = torch.cat([second[:fresh], as_float(replayed[:, 0])])
             restored = self.decoder(self.unet(damaged), [each[count:] for each in maps], tokens[count:])
             losses["reconstruction"] = F.l1_loss(restored, originals)
-        self.replay.push(torch.stack([as_stored(stylized.detach()), as_stored(images.sources)], dim=1))
+        self.replay.push(join(torch.stack([as_stored(stylized.detach()), as_stored(images.sources)], dim=1)))
         return losses, stylized.detach(), second
 
     def describe(self, images: Tensor, student: nn.Module) -> tuple[list[Tensor], Tensor]:
-        """Style maps too coarse to carry shapes, and tokens."""
         style = student(images)
-        maps = [F.adaptive_avg_pool2d(each, min(self.recipe.map_grid, each.shape[-1])) for each in style.maps]
-        return maps, style.tokens
-
-    def paint(self, images: Tensor, references: Tensor, student: nn.Module) -> Tensor:
-        return self.decoder(self.unet(images), *self.describe(references, student))
+        return coarse_maps(style.maps, self.recipe.map_grid), style.tokens
 
     def _realism(self, stylized: Tensor, references: Tensor) -> Losses:
         """Both players' losses from one pass of the critic, each reaching its own weights alone."""
@@ -125,4 +121,4 @@ def sample_places(maps: list[Tensor], count: int) -> Tensor:
 
 
 def _mix(styles: Tensor, share: Tensor) -> Tensor:
-    return styles + (styles.roll(1, dims=0) - styles) * share.view(-1, *[1] * (styles.ndim - 1))
+    return styles + (own(join(styles).roll(1, dims=0)) - styles) * share.view(-1, *[1] * (styles.ndim - 1))

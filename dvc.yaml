@@ -47,6 +47,7 @@ stages:
       - ${stylize.styles}
       - outputs/ingest/images.npy
       - outputs/partition/splits.parquet
+      - weights
       - src/ststorm/stages/stylize.py
       - src/ststorm/data/augment.py
       - src/ststorm/data/batches.py
@@ -62,14 +63,18 @@ stages:
 
   pretrain:
     cmd: ${run} pretrain
+    meta:
+      epochs: ${train.epochs}  # flows send a stage with epochs to the gpu pool
     params: [method, "${method}", seed, model, train, loss, data.image_size, stylize.strength]
     deps:
       - outputs/ingest/images.npy
       - outputs/partition/splits.parquet
       - outputs/stylize
+      - weights
       - src/ststorm/stages/pretrain.py
       - src/ststorm/data/augment.py
       - src/ststorm/data/batches.py
+      - src/ststorm/data/ranks.py
       - src/ststorm/losses
       - src/ststorm/methods
       - src/ststorm/networks
@@ -102,6 +107,7 @@ stages:
       - outputs/ingest/images.npy
       - outputs/ingest/manifest.parquet
       - outputs/targets/stylized.npy
+      - weights
       - src/ststorm/stages/baselines.py
       - src/ststorm/data/augment.py
       - src/ststorm/data/batches.py
@@ -114,7 +120,7 @@ stages:
 
   probe:
     cmd: ${run} probe
-    params: [probe, data.image_size, data.margins]
+    params: [probe, method, data.image_size, data.margins]
     deps:
       - outputs/baselines.safetensors
       - outputs/embed
@@ -123,16 +129,21 @@ stages:
       - outputs/partition/fractions.parquet
       - outputs/partition/splits.parquet
       - outputs/pretrain/encoders
+      - outputs/pretrain/stylizer.safetensors
       - src/ststorm/stages/probe.py
       - src/ststorm/data/fractions.py
+      - src/ststorm/evaluation/calibration.py
       - src/ststorm/evaluation/disentanglement.py
       - src/ststorm/evaluation/features.py
       - src/ststorm/evaluation/logistic.py
       - src/ststorm/evaluation/metrics.py
+      - src/ststorm/evaluation/outcomes.py
       - src/ststorm/evaluation/probes.py
       - src/ststorm/evaluation/protocol.py
+      - src/ststorm/evaluation/spaces.py
       - src/ststorm/evaluation/tables.py
-      - src/ststorm/inference/model.py
+      - src/ststorm/inference/assembly.py
+      - src/ststorm/inference/saved.py
       - src/ststorm/networks/heads.py
       - src/ststorm/networks/pyramid.py
       - src/ststorm/training/weights.py
@@ -143,7 +154,9 @@ stages:
 
   finetune:
     cmd: ${run} finetune
-    params: [finetune, seed, data.image_size, train.device, train.precision]
+    meta:
+      epochs: ${finetune.epochs}
+    params: [finetune, seed, data.image_size, train.device, train.devices, train.precision]
     deps:
       - outputs/ingest/images.npy
       - outputs/ingest/labels.parquet
@@ -151,9 +164,11 @@ stages:
       - outputs/partition/splits.parquet
       - outputs/pretrain/encoders
       - src/ststorm/stages/finetune.py
+      - src/ststorm/stages/finetune_jobs.py
       - src/ststorm/data/augment.py
       - src/ststorm/data/batches.py
       - src/ststorm/data/fractions.py
+      - src/ststorm/data/ranks.py
       - src/ststorm/evaluation/features.py
       - src/ststorm/evaluation/finetuning.py
       - src/ststorm/evaluation/metrics.py
@@ -182,6 +197,7 @@ stages:
         - ${item}
         - outputs/ingest/images.npy
         - outputs/partition/splits.parquet
+        - weights
         - src/ststorm/stages/target.py
         - src/ststorm/audit/findings.py
         - src/ststorm/audit/suites.py
@@ -231,8 +247,10 @@ stages:
       - metrics/probe.json
       - metrics/transfer.json
       - metrics/validation.json
+      - outputs/embed
       - outputs/finetune/scores.json
       - outputs/ingest
+      - outputs/model
       - outputs/partition/audit.json
       - outputs/partition/splits.parquet
       - outputs/pretrain
@@ -241,6 +259,7 @@ stages:
       - outputs/transfer
       - src/ststorm/stages/report.py
       - src/ststorm/audit/findings.py
+      - src/ststorm/evaluation/metrics.py
       - src/ststorm/evaluation/tables.py
       - src/ststorm/report
       - src/ststorm/tracking.py
@@ -257,4 +276,4 @@ plots:
       y:
         outputs/transfer/shortcut.json: [clean, stylized]
       y_label: test accuracy
-  - outputs/pictures/training.png
+  - outputs/pictures

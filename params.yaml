@@ -167,3 +167,8 @@ finetune:
 
 transfer:
   targets: {}  # name: folder
+
+report:
+  photographs: true  # false keeps every picture of your data out of the report and MLflow
+  columns: []  # break scores down by these, such as [sex, site]
+  sensitivity: 0.9  # what a rare class's threshold must reach on validation images

@@ -6,11 +6,13 @@ os.environ["HF_HUB_OFFLINE"] = "1"
 
 from pathlib import Path
 
+import pandas as pd
 import pytest
 from hypothesis import settings
 from PIL import ImageFile
 
-import ststorm  # noqa: F401  (turns telemetry off)
+from ststorm.sample import write_sample
+from tests.helpers import ODD_CLASS, run_stages
 
 settings.register_profile("seeded", derandomize=True, max_examples=40, deadline=None, database=None)
 settings.load_profile("seeded")
@@ -20,6 +22,17 @@ settings.load_profile("seeded")
 def strict_pillow(monkeypatch):
     """Importing lightly, as the loss tests do, makes Pillow accept truncated files."""
     monkeypatch.setattr(ImageFile, "LOAD_TRUNCATED_IMAGES", False)
+
+
+@pytest.fixture(scope="session")
+def probed(tmp_path_factory):
+    """A project as far as its saved model. `object` has an awkward, rare class, and `site` is metadata."""
+    project = tmp_path_factory.mktemp("probed")
+    write_sample(project / "data", 400)
+    table = pd.read_csv(project / "data/labels.csv")
+    table = table.assign(site=["<i>north", "south"] * 200).replace({"boat": ODD_CLASS, "tree": "house"})
+    table.to_csv(project / "data/labels.csv", index=False)
+    return run_stages(project, {})
 
 
 @pytest.fixture

@@ -1,15 +1,21 @@
 """Small params, pictures and training sets."""
 
+import contextlib
+import importlib
+import shutil
 import socket
+import time
 from pathlib import Path
 
 import numpy as np
+import psutil
 import torch
 from PIL import Image
 
 from ststorm.data.augment import as_float
 from ststorm.data.batches import Shelf, TrainingSet
-from ststorm.params import override, preset, validate
+from ststorm.params import override, preset, read_yaml, validate, write_yaml
+from ststorm.project.tools import git
 from ststorm.stylizers.bank import StyleBank
 from ststorm.stylizers.fourier import FourierStylizer
 from ststorm.training.hardware import Hardware
@@ -17,6 +23,8 @@ from ststorm.training.pretraining import prepare
 from ststorm.training.weights import plain_weights
 
 ROOT = Path(__file__).parents[1]
+STAGES = "ingest partition stylize pretrain embed baselines probe"
+ODD_CLASS = "=1+<b>$x$</b>"
 TINY = {
     "data.image_size": 32,
     "train.epochs": 1,
@@ -38,6 +46,36 @@ TINY = {
 
 def make_params(settings=None):
     return validate(override(preset("cpu"), TINY | (settings or {})))
+
+
+def run_stages(project, settings, stages=STAGES):
+    """In this process, which has paid for the imports already. The images are in `project`/data."""
+    write_yaml(override(preset("cpu"), TINY | settings), project / "params.yaml")
+    for name in ("dvc.yaml", "data.dvc"):
+        shutil.copy(ROOT / name, project)
+    with contextlib.chdir(project):
+        for stage in stages.split():
+            importlib.import_module(f"ststorm.stages.{stage}").run(make_params(settings))
+    return project
+
+
+def edit_params(project, settings):
+    write_yaml(override(read_yaml(project / "params.yaml"), settings), project / "params.yaml")
+
+
+def commit(project, message="Commit"):
+    git(project, "config", "user.name", "ststorm tests")
+    git(project, "config", "user.email", "tests@example.invalid")
+    git(project, "add", "-A")
+    git(project, "commit", "--allow-empty", "-m", message)
+
+
+def wait_for(condition, seconds=240):
+    deadline = time.monotonic() + seconds
+    while not (value := condition()):
+        assert time.monotonic() < deadline, "waited in vain"
+        time.sleep(0.3)
+    return value
 
 
 def picture(seed, size=(64, 48)):
@@ -93,3 +131,15 @@ def reached(method, loss, parts):
         for part in parts
         if any(weight.grad is not None and weight.grad.any() for weight in method.get_submodule(part).parameters())
     }
+
+
+def stop_tree(process):
+    """Kill a process that a test started, and all that it started in turn."""
+    family = []
+    with contextlib.suppress(psutil.NoSuchProcess):
+        family = psutil.Process(process.pid).children(recursive=True)
+    process.kill()
+    for member in family:
+        with contextlib.suppress(psutil.NoSuchProcess):
+            member.kill()
+    process.wait()

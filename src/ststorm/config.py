@@ -245,6 +245,12 @@ class TransferParams(Section):
         return self
 
 
+class ReportParams(Section):
+    photographs: bool
+    columns: Names
+    sensitivity: SomeShare
+
+
 class Params(Section):
     method: Literal["ststorm", "hygdl", "moco", "ijepa", "mae"]
     seed: Seed
@@ -263,6 +269,7 @@ class Params(Section):
     baselines: BaselineParams
     finetune: FinetuneParams
     transfer: TransferParams
+    report: ReportParams
 
     @property
     def recipe(self) -> Recipe:

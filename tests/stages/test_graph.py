@@ -9,22 +9,22 @@ from tests.helpers import ROOT
 STAGES = {name: stage.get("do", stage) for name, stage in read_yaml(ROOT / "dvc.yaml")["stages"].items()}
 GRAPH = grimp.build_graph("ststorm", cache_dir=None)
 # These check, print or watch, and cannot change a result.
-INERT = {"config", "errors", "params", "progress", "stages.files", "evaluation.monitor"}
+INERT = {"config", "errors", "origin", "params", "progress", "stages.files", "stages.resuming", "evaluation.monitor"}
 # Modules that a stage imports on the way, but whose code reaches it only through another stage's
 # outputs, or is not run by it.
 READING = "data.decode data.decode_cache data.duplicates data.files data.ingest data.labels data.splits data.store"
-TRAINING = "data.augment data.batches losses methods networks stylizers training"
+TRAINING = "data.augment data.batches data.ranks losses methods networks stylizers training"
 INDIRECT = {
     "ingest": "data.splits",
     "partition": READING,
-    "stylize": f"{READING} methods.base networks",
+    "stylize": f"{READING} data.ranks methods.base networks training.checkpoint",
     "pretrain": f"{READING} tracking",
-    "embed": f"{READING} losses stylizers",
-    "baselines": f"{READING} methods.base networks stylizers",
+    "embed": f"{READING} data.ranks losses stylizers",
+    "baselines": f"{READING} data.ranks methods.base networks stylizers",
     "probe": f"{READING} {TRAINING}",
     "finetune": f"{READING} losses stylizers evaluation.logistic evaluation.tables",
     "target": "methods.base networks stylizers",
-    "transfer": f"{READING} losses stylizers",
+    "transfer": f"{READING} data.ranks losses stylizers",
     "report": READING,
 }
 

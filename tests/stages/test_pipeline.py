@@ -1,8 +1,11 @@
 """One small project through real DVC and MLflow. Each test leaves it as it was committed."""
 
+import contextlib
 import json
+import os
 import re
 import shutil
+import signal
 import subprocess
 import sys
 from pathlib import Path
@@ -13,21 +16,15 @@ import pandas as pd
 import pytest
 from mlflow import MlflowClient
 
-from ststorm.data.batches import Shelf
-from ststorm.data.store import open_store
 from ststorm.errors import InputError
-from ststorm.evaluation.features import extract
-from ststorm.evaluation.metrics import scores
-from ststorm.inference.model import Model
-from ststorm.params import override, read_yaml, write_yaml
+from ststorm.params import read_yaml
 from ststorm.project.init import init_project
-from ststorm.project.tools import run
+from ststorm.project.tools import environment, run
 from ststorm.sample import write_sample
-from ststorm.training.hardware import Hardware
-from tests.helpers import TINY
+from ststorm.stages.fingerprints import fingerprint
+from tests.helpers import ODD_CLASS, TINY, commit, edit_params, wait_for
 
 pytestmark = pytest.mark.xdist_group("pipeline")
-ODD_CLASS = "<b>=1+$x$</b>"
 FEATURES = {f"{prefix}{name}" for prefix in ("", "untrained_") for name in ("style", "content", "fused")}
 
 
@@ -42,10 +39,6 @@ def metrics(project, name, rev=None):
 def mlflow_runs(project):
     client = MlflowClient(f"sqlite:///{project}/tracking/mlflow.db")
     return client, client.search_runs([client.get_experiment_by_name(project.name).experiment_id])
-
-
-def edit_params(project, settings):
-    write_yaml(override(read_yaml(project / "params.yaml"), settings), project / "params.yaml")
 
 
 @pytest.fixture(scope="module")
@@ -66,11 +59,8 @@ def committed(tmp_path_factory):
     }
     project = root / "my project"
     init_project(project, root / "photos", "cpu", True, TINY | settings)
-    run(project, "git", "config", "user.name", "ststorm tests")
-    run(project, "git", "config", "user.email", "tests@example.invalid")
     run(project, "dvc", "repro")
-    run(project, "git", "add", "-A")
-    run(project, "git", "commit", "-m", "First run")
+    commit(project)
     return project
 
 
@@ -110,20 +100,6 @@ def test_held_out_images_reach_neither_the_bank_nor_a_targets_test_split(project
     assert set(target.split[target.sha.isin(splits.sha[splits.split == "train"])]) <= {"train", "left_out"}
 
 
-def test_the_saved_model_reproduces_the_scores(project):
-    model = Model.load(project / "outputs/model")
-    rows = np.flatnonzero(pd.read_parquet(project / "outputs/partition/splits.parquet").split == "test")
-    features = extract(model.encoder, [Shelf(open_store(project / "outputs/ingest/images.npy"))], 32, Hardware())
-    labels = pd.read_parquet(project / "outputs/ingest/labels.parquet")
-    chosen = json.loads((project / "outputs/probe/chosen.json").read_text())
-    predicted = {
-        task: scores(labels[task].to_numpy(object)[rows], guesses[rows])
-        for task, guesses in model.classify(features).items()
-    }
-    reported = {task: metrics(project, "probe")[task][chosen[task]]["labels_100"] for task in labels}
-    assert predicted == {task: pytest.approx(cell, abs=1e-4) for task, cell in reported.items()}
-
-
 def test_mlflow_has_one_whole_run(project):
     client, runs = mlflow_runs(project)
     (first,) = [each for each in runs if each.info.run_name == "ststorm"]
@@ -138,15 +114,12 @@ def test_mlflow_has_one_whole_run(project):
     assert {"training.png", "report.html"} <= {each.path for each in client.list_artifacts(first.info.run_id)}
 
 
-def test_plots_render_and_class_names_stay_text(project):
+def test_plots_render(project):
     plots = json.loads(run(project, "dvc", "plots", "show", "--json"))
     assert "errors" not in plots
     assert {"outputs/curves.json", "outputs/probe/confusion/1_object.json", "Shortcut diagnostic"} <= plots[
         "data"
     ].keys()
-    page = (project / "outputs/report.html").read_text()
-    assert "&lt;b&gt;=1+$x$" in page
-    assert ODD_CLASS not in page
 
 
 def test_an_ablation_reruns_pretraining_onward_and_shows_in_the_diff(project):
@@ -182,10 +155,31 @@ def test_a_temporary_experiment_runs_its_own_code_and_the_same_seed_gives_the_sa
     assert "/tracking/artifacts/" in logged.info.artifact_uri  # not in the copy, which is deleted
 
 
+def test_two_ranks_killed_outright_resume_but_never_after_a_change(project):
+    edit_params(project, {"train.epochs": 4, "train.devices": 2, "train.device": "cpu"})
+    trainer = subprocess.Popen(["dvc", "repro", "-s", "pretrain"], cwd=project, env=environment(), process_group=0)
+    saved = wait_for(lambda: next((project / ".state/checkpoints").glob("*/state.pt"), None))
+    os.killpg(trainer.pid, signal.SIGKILL)
+    trainer.wait()
+
+    def resumes():
+        with contextlib.chdir(project):
+            return fingerprint("pretrain", with_inputs=True) in saved.parent.name
+
+    for name in ("params.yaml", "src/ststorm/losses/jepa.py", "outputs/stylize/views.npy"):
+        before = (project / name).read_bytes()
+        (project / name).write_bytes(before.replace(b"epochs: 4", b"epochs: 5") + b"\n")
+        assert not resumes()
+        (project / name).write_bytes(before)
+    assert "Resuming from step" in run(project, "dvc", "repro", "-s", "pretrain")
+    assert "2 ranks" in (project / "outputs/pretrain/summary.json").read_text()
+
+
 def test_a_bad_param_fails_with_its_name_and_no_traceback(project):
-    with pytest.raises(InputError, match=r"error: loss.jepa = -1.*at least 0") as failure:
-        run(project, "dvc", "exp", "run", "-S", "loss.jepa=-1")
-    assert "Traceback" not in str(failure.value)
+    lines = []
+    with pytest.raises(InputError, match=r"^loss.jepa = -1.*at least 0"):
+        run(project, "dvc", "exp", "run", "-S", "loss.jepa=-1", log=lines.append)
+    assert "Traceback" not in "".join(lines)
 
 
 def test_editing_params_while_a_stage_runs_fails_it(project):

@@ -94,7 +94,10 @@ def test_a_full_disk_keeps_the_old_checkpoint_and_the_finished_run_waits_for_roo
 
 
 def test_running_out_of_memory_names_the_setting_to_lower():
-    with pytest.raises(InputError, match=r"lower train\.batch_size"), within_memory(Hardware("cpu"), "train.batch_size"):
+    with (
+        pytest.raises(InputError, match=r"lower train\.batch_size"),
+        within_memory(Hardware("cpu"), "train.batch_size"),
+    ):
         _ = [torch.empty(2**30) for _ in range(2**12)]  # each alone would be granted
 
 

@@ -2,7 +2,8 @@
 
 import io
 import warnings
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from functools import lru_cache
 from pathlib import Path
 
@@ -12,6 +13,7 @@ from pillow_heif import register_heif_opener
 
 register_heif_opener()
 
+Source = Path | bytes | Image.Image
 FORMATS = ("JPEG", "PNG", "WEBP", "TIFF", "BMP", "GIF", "HEIF")
 MAX_PIXELS = 420_000_000  # pixel-shift medium-format cameras reach 400 million
 MAX_BYTES = 3 * 2**30  # such a picture as a 16-bit TIFF
@@ -37,13 +39,29 @@ def check_file_size(path: Path) -> None:
         raise UnreadableImage(f"the file is over the limit of {MAX_BYTES >> 30} GiB")
 
 
-def decode(path: Path, side: int, margins: Sequence[float] = NO_MARGINS) -> np.ndarray:
+def decode(source: Source, side: int, margins: Sequence[float] = NO_MARGINS) -> np.ndarray:
     """The whole upright picture, less its margins, squeezed to sRGB uint8 [side, side, 3]."""
+    with _opened(source) as image:
+        image.draft(None, (2 * side, 2 * side))  # JPEG can skip detail that we would drop
+        return np.asarray(_as_srgb(image, side, margins))
+
+
+def decode_whole(source: Source) -> Image.Image:
+    """The upright sRGB picture at its own size."""
+    with _opened(source) as image:
+        return _as_srgb(image, None, NO_MARGINS)
+
+
+@contextmanager
+def _opened(source: Source) -> Iterator[Image.Image]:
     try:
-        check_file_size(path)
-        with Image.open(path, formats=FORMATS) as image:
-            image.draft(None, (2 * side, 2 * side))  # JPEG can skip detail that we would drop
-            return np.asarray(_shrink(image, side, margins))
+        if isinstance(source, Image.Image):
+            yield ImageOps.exif_transpose(source)  # a copy, so the caller's stays as it is
+            return
+        if isinstance(source, Path):
+            check_file_size(source)
+        with Image.open(io.BytesIO(source) if isinstance(source, bytes) else source, formats=FORMATS) as image:
+            yield image
     except Image.DecompressionBombError:
         raise UnreadableImage(f"the picture is over the limit of {MAX_PIXELS:,} pixels") from None
     except UnidentifiedImageError:
@@ -53,7 +71,7 @@ def decode(path: Path, side: int, margins: Sequence[float] = NO_MARGINS) -> np.n
         raise UnreadableImage(getattr(error, "strerror", None) or str(error)) from error
 
 
-def _shrink(image: Image.Image, side: int, margins: Sequence[float]) -> Image.Image:
+def _as_srgb(image: Image.Image, side: int | None, margins: Sequence[float]) -> Image.Image:
     profile = image.info.get("icc_profile")
     ImageOps.exif_transpose(image, in_place=True)
     image = _opaque_8_bit(image)
@@ -62,7 +80,8 @@ def _shrink(image: Image.Image, side: int, margins: Sequence[float]) -> Image.Im
         left, right = int(left * width), int(right * width)
         top, bottom = int(top * height), int(bottom * height)
         image = image.crop((left, top, width - right, height - bottom))
-    image = image.resize((side, side), Image.Resampling.BICUBIC, reducing_gap=3)
+    if side:
+        image = image.resize((side, side), Image.Resampling.BICUBIC, reducing_gap=3)
     transform = _to_srgb(profile, image.mode) if isinstance(profile, bytes) else None
     return transform.apply(image) if transform else image.convert("RGB")
 

@@ -59,7 +59,7 @@ def find_files(root: Path) -> tuple[list[str], list[str]]:
     """Relative paths of the images, and of the files that may be label tables."""
     images, tables = [], []
     for path in walk(root):
-        if suffix(path) in IMAGE_SUFFIXES or _starts_like_an_image(root / path):
+        if suffix(path) in IMAGE_SUFFIXES or is_image(root / path):
             images.append(path)
         elif suffix(path) in TABLE_SUFFIXES:
             tables.append(path)
@@ -70,7 +70,10 @@ def find_files(root: Path) -> tuple[list[str], list[str]]:
     return images, tables
 
 
-def _starts_like_an_image(path: Path) -> bool:
+def is_image(path: Path) -> bool:
+    """By its name, or else by its first bytes."""
+    if suffix(path.name) in IMAGE_SUFFIXES:
+        return True
     try:
         Image.open(path, formats=FORMATS).close()
     except (OSError, ValueError, Image.DecompressionBombError):

@@ -21,6 +21,7 @@ class Ingested:
 
     manifest: pd.DataFrame  # path, sha, picture (the first row showing it), group, domain, date, given
     labels: pd.DataFrame  # one column per task
+    columns: pd.DataFrame  # all that tables and folder names say, for the report's breakdowns
     skipped: dict[str, str]  # path: cause
     catalog: Catalog
     cache: DecodeCache
@@ -54,8 +55,8 @@ def ingest(root: Path, data: DataParams, cache_folder: Path) -> Ingested:
         }
     )[readable].reset_index(drop=True)
     manifest["picture"] = find_duplicates(cache.read(manifest.sha.tolist()))
-    labels = table.loc[readable, catalog.tasks].reset_index(drop=True)
-    return Ingested(manifest, labels, skipped, catalog, cache)
+    table = table[readable].reset_index(drop=True)
+    return Ingested(manifest, table[catalog.tasks], table, skipped, catalog, cache)
 
 
 def _dates(values: pd.Series) -> pd.Series:

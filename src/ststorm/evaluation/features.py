@@ -4,11 +4,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ststorm.config import ProbeParams
 from ststorm.data.augment import as_float, resize
 from ststorm.data.batches import Shelf
 from ststorm.data.store import chunks
-from ststorm.methods.base import Encoder, Features
+from ststorm.methods.base import BRANCHES, Encoder, Features
 from ststorm.networks.pyramid import combine_tokens
 from ststorm.progress import track
 from ststorm.training.hardware import Hardware
@@ -20,8 +19,7 @@ FeatureSets = dict[str, list[Tensor]]  # one [images, dim] each, or style then c
 def extract(encoder: Encoder, shelves: list[Shelf], size: int, hardware: Hardware) -> Features:
     """Float32 features on the CPU, for every image of each shelf in turn."""
     hardware.place(encoder).eval()
-    batch_size = max(1, 2 ** (23 if hardware.is_gpu else 19) // size**2)
-    parts = [(shelf, part) for shelf in shelves for part in chunks(np.arange(len(shelf)), batch_size)]
+    parts = [(shelf, part) for shelf in shelves for part in chunks(np.arange(len(shelf)), batch_size(size, hardware))]
     features: Features = {}
     done, total = 0, sum(map(len, shelves))
     with hardware.autocast():
@@ -34,13 +32,17 @@ def extract(encoder: Encoder, shelves: list[Shelf], size: int, hardware: Hardwar
     return features
 
 
-def feature_sets(features: Features, probe: ProbeParams, prefix: str = "") -> FeatureSets:
-    content, style = features["content"], features.get("style")
-    if style is None:
-        return {f"{prefix}content": [content]}
-    if "tokens" in features and probe.style_features != "statistics":
-        style = combine_tokens(features["tokens"], probe.style_features, probe.token_weights)
-    return {f"{prefix}style": [style], f"{prefix}content": [content], f"{prefix}fused": [style, content]}
+def batch_size(size: int, hardware: Hardware) -> int:
+    return max(1, 2 ** (23 if hardware.is_gpu else 18) // size**2)
+
+
+def feature_sets(features: Features, style_features: str, token_weights: list[float], prefix: str = "") -> FeatureSets:
+    sets = {name: [features[name]] for name in BRANCHES if name in features}
+    if "tokens" in features and style_features != "statistics":
+        sets["style"] = [combine_tokens(features["tokens"], style_features, token_weights)]
+    if len(sets) == 2:
+        sets["fused"] = sets["style"] + sets["content"]
+    return {prefix + name: parts for name, parts in sets.items()}
 
 
 def gather(parts: list[Tensor], rows: np.ndarray) -> Tensor:

@@ -51,7 +51,14 @@ class Supervised(Objective):
 
 
 def finetune(
-    encoder: Encoder, images: Shelf, names: np.ndarray, size: int, params: FinetuneParams, seed: int, hardware: Hardware, checkpoint: Checkpoint | None = None
+    encoder: Encoder,
+    images: Shelf,
+    names: np.ndarray,
+    size: int,
+    params: FinetuneParams,
+    seed: int,
+    hardware: Hardware,
+    checkpoint: Checkpoint | None = None,
 ) -> tuple[Classifier, np.ndarray]:
     """The last epoch's classifier, so no held-out label picks it, and its class names."""
     classes, codes = np.unique(names, return_inverse=True)

@@ -37,13 +37,24 @@ def ranked_scores(truth: np.ndarray, ranked: np.ndarray, classes: int) -> dict[s
 
 
 def macro_f1_interval(truth: np.ndarray, draws: list[np.ndarray], units: np.ndarray) -> tuple[float, float]:
-    """95% bootstrap interval of the mean over label draws. Whole units are resampled, because two
-    pictures of one lesion are not two pieces of evidence."""
+    """95% bootstrap interval of the mean over label draws."""
+    low, high = np.quantile(_resampled(truth, draws, units).mean(axis=1), [0.025, 0.975])
+    return float(low), float(high)
+
+
+def macro_f1_gain(truth: np.ndarray, ours: np.ndarray, theirs: np.ndarray, units: np.ndarray) -> dict[str, float]:
+    """With its 95% interval, which is paired: both sides are scored on each resample."""
+    low, high = np.quantile(np.subtract(*_resampled(truth, [ours, theirs], units).T), [0.025, 0.975])
+    return {"mean": scores(truth, ours)["macro_f1"] - scores(truth, theirs)["macro_f1"], "low": low, "high": high}
+
+
+def _resampled(truth: np.ndarray, draws: list[np.ndarray], units: np.ndarray) -> np.ndarray:
+    """Macro-F1 [resample, draw]. Whole units are resampled, because two pictures of one lesion are
+    not two pieces of evidence."""
     unit_of, distinct = pd.factorize(units)
     pairs = [_encode(truth, guesses) for guesses in draws]
-    rng, means = np.random.default_rng(0), []
+    rng, rows = np.random.default_rng(0), []
     for _ in range(BOOTSTRAPS):
         repeats = np.bincount(rng.integers(len(distinct), size=len(distinct)), minlength=len(distinct))[unit_of]
-        means.append(np.mean([_scores(*pair, repeats)["macro_f1"] for pair in pairs]))
-    low, high = np.quantile(means, [0.025, 0.975])
-    return float(low), float(high)
+        rows.append([_scores(*pair, repeats)["macro_f1"] for pair in pairs])
+    return np.array(rows)

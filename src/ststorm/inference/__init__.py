@@ -1,1 +1,1 @@
-"""The saved model."""
+"""The saved model, and using it."""

@@ -1,24 +1,46 @@
 """Any timm network, as one feature vector and its feature maps."""
 
 import difflib
+import pickle
+from pathlib import Path
 from typing import Any, Self
 
 import timm
 import torch
+from safetensors import SafetensorError
 from torch import Tensor, nn
 
 from ststorm.errors import InputError
 
+WEIGHTS = Path("weights")  # in the project, where stages run
+WEIGHT_SUFFIXES = (".safetensors", ".pth", ".pt", ".bin")
 
-def create_timm(name: str, pretrained: bool, **options: Any) -> Any:
+
+def create_timm(name: str, pretrained: bool, file: Path | None = None, **options: Any) -> Any:
     if not timm.is_model(name):
         close = ", ".join(difflib.get_close_matches(name, timm.list_models())) or "none"
         raise InputError(f"{name!r} is not a timm model; close names: {close}")
+    file = (file or local_weights(name)) if pretrained else None
+    source = {"pretrained_cfg_overlay": {"file": str(file), "custom_load": False}} if file else {}
     try:
-        return timm.create_model(name, pretrained=pretrained, num_classes=0, **options)
-    except (OSError, RuntimeError) as error:
-        cause = str(error).splitlines()[0]
-        raise InputError(f"cannot load {name} with pretrained={pretrained}: {cause}") from error
+        return timm.create_model(name, pretrained=pretrained, num_classes=0, **source, **options)
+    except (OSError, RuntimeError, SafetensorError, pickle.UnpicklingError) as error:
+        advice = f" With no network, put its weights in {WEIGHTS}/{name}.safetensors" if pretrained and not file else ""
+        raise InputError(f"cannot load {file or name}: {str(error).splitlines()[0].rstrip('.:')}.{advice}") from error
+
+
+def local_weights(name: str) -> Path | None:
+    """`resnet18` and `resnet18.a1_in1k` are one model, because that is the tag that timm takes."""
+
+    def published(model: str) -> object:
+        return timm.models.get_pretrained_cfg(model) if is_timm_name(model) else model
+
+    files = sorted(path for path in WEIGHTS.glob("*") if path.suffix in WEIGHT_SUFFIXES)
+    return next((path for path in files if published(path.stem) == published(name)), None)
+
+
+def is_timm_name(name: str) -> bool:
+    return name in timm.list_pretrained() if "." in name else timm.is_model(name)
 
 
 def is_plain_vit(name: str) -> bool:
@@ -51,8 +73,8 @@ class Normalise(nn.Module):
 class Backbone(nn.Module):
     def __init__(self, name: str, pretrained: bool) -> None:
         super().__init__()
-        any_size = {"dynamic_img_size": True, "dynamic_img_pad": True} if is_plain_vit(name) else {}
-        self.net = create_timm(name, pretrained, **any_size)
+        self.options = {"dynamic_img_size": True, "dynamic_img_pad": True} if is_plain_vit(name) else {}
+        self.net = create_timm(name, pretrained, **self.options)
         self.normalise = Normalise(self.net.pretrained_cfg["mean"], self.net.pretrained_cfg["std"])
         self.pretrained = pretrained
 

@@ -11,7 +11,7 @@ class InstanceNorm(nn.Module):
     """Changing the layout there and back is four times faster than the channels-last kernel."""
 
     def forward(self, maps: Tensor) -> Tensor:
-        normalised = F.group_norm(maps.contiguous(), num_groups=maps.shape[1])
+        normalised = torch.group_norm(maps.contiguous(), maps.shape[1])
         return normalised.to(maps.dtype, memory_format=torch.channels_last)
 
 

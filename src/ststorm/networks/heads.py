@@ -39,16 +39,23 @@ class Head(nn.Module):
 
     mean: Tensor
     spread: Tensor
+    sharpness: Tensor
+    prior: Tensor
 
     def __init__(self, kind: str, widths: list[int], classes: list[str]) -> None:
         super().__init__()
-        self.spec = {"kind": kind, "widths": widths, "classes": classes}
+        self.spec = {"head": kind, "widths": widths, "classes": classes}
         self.classes = classes
         self.register_buffer("mean", torch.zeros(sum(widths)))
         self.register_buffer("spread", torch.ones(sum(widths)))
+        self.register_buffer("sharpness", torch.ones(()))
+        self.register_buffer("prior", torch.zeros(len(classes)))
         self.fusion = GatedFusion(widths) if len(widths) == 2 else nn.Identity()
         inputs = FUSED if len(widths) == 2 else widths[0]
         self.classifier = mlp(inputs, *([HIDDEN] if kind == "mlp" else []), len(classes))
 
     def forward(self, features: Tensor) -> Tensor:
         return self.classifier(self.fusion((features - self.mean) / self.spread))
+
+    def probabilities(self, logits: Tensor) -> Tensor:
+        return (logits * self.sharpness + self.prior).softmax(dim=-1)

@@ -43,7 +43,9 @@ class ConvPyramid(nn.Module):
 
 
 class StylePyramid(nn.Module):
-    def __init__(self, backbone: str | None, widths: list[int], depth: int, token_dim: int, pretrained: bool = False) -> None:
+    def __init__(
+        self, backbone: str | None, widths: list[int], depth: int, token_dim: int, pretrained: bool = False
+    ) -> None:
         super().__init__()
         self.trunk = Backbone(backbone, pretrained) if backbone else ConvPyramid(widths, depth)
         self.widths = [shape[0] for shape in self.trunk.shapes(64)[1]] if isinstance(self.trunk, Backbone) else widths

@@ -27,6 +27,7 @@ class MaskedVit(nn.Module):
             options["embed_dim"] = width
         self.net = create_timm(backbone, pretrained, img_size=image_size, **options)
         self.net.blocks = self.net.blocks[:depth]
+        self.options = options | {"img_size": image_size, "depth": len(self.net.blocks)}  # as timm rebuilds it
         self.normalise = Normalise(self.net.pretrained_cfg["mean"], self.net.pretrained_cfg["std"])
         self.dim: int = self.net.embed_dim
         self.patch: int = self.net.patch_embed.patch_size[0]

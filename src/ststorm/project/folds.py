@@ -9,6 +9,7 @@ import pandas as pd
 
 from ststorm.errors import InputError
 from ststorm.params import override, parse_overrides, read_yaml, validate
+from ststorm.progress import say
 from ststorm.project.tools import run
 from ststorm.stages.files import MANIFEST
 
@@ -19,7 +20,7 @@ def run_folds(project: Path, variants: list[str], name: str) -> pd.DataFrame:
         raise InputError("run this in a project made by `ststorm init`")
     for variant in variants:  # a typo in the last variant should not wait for the first to train
         validate(override(read_yaml(project / "params.yaml"), parse_overrides(shlex.split(variant))))
-    run(project, "dvc", "repro", "ingest", quiet=False)
+    run(project, "dvc", "repro", "ingest", log=say)
     domains = sorted(set(pd.read_parquet(project / MANIFEST).domain) - {""})
     if len(domains) < 2:
         raise InputError("folds need two or more domains: set data.domain")
@@ -29,7 +30,7 @@ def run_folds(project: Path, variants: list[str], name: str) -> pd.DataFrame:
             experiment = f"{name}-{number}-{fold}"
             held_out = f"partition.targets=[{json.dumps(domain, ensure_ascii=False)}]"
             settings = [word for setting in [*shlex.split(variant), held_out] for word in ("-S", setting)]
-            run(project, "dvc", "exp", "run", "--temp", "--name", experiment, *settings, quiet=False)
+            run(project, "dvc", "exp", "run", "--temp", "--name", experiment, *settings, log=say)
             scores = json.loads(dvc.api.read("metrics/probe.json", str(project), rev=experiment))
             for task, sets in scores.items():
                 for features, cells in sets.items():

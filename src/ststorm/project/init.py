@@ -1,32 +1,29 @@
 """Make a standalone git and DVC project around a copy of the user's data."""
 
+import re
 import shutil
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
+from ststorm.config import Params
 from ststorm.data.labels.catalog import Catalog, read_catalog
-from ststorm.data.labels.records import classes_file
+from ststorm.data.labels.columns import named
 from ststorm.data.public_sets import PUBLIC_SETS
 from ststorm.errors import InputError
 from ststorm.params import PACKAGE, TEMPLATE, override, preset, read_presets, read_yaml, validate, write_yaml
-from ststorm.progress import say, track
+from ststorm.project.source import copy_files, table_copies
+from ststorm.project.template import install, link_package
 from ststorm.project.tools import run
 
-PIPELINE_FILES = (
-    "dvc.yaml",
-    ".dvcignore",
-    ".gitattributes",
-    ".gitignore",
-    ".dvc/config",
-    "plots/curves.json",
-    "src/run_stage.py",
-)
 MAX_EPOCHS = 100
 
 
-def init_project(project: Path, source: Path, preset_name: str, scratch: bool, overrides: dict[str, Any]) -> Catalog:
+def init_project(
+    project: Path, source: Path, preset_name: str, scratch: bool, overrides: dict[str, Any], weights: Sequence[str] = ()
+) -> Catalog:
+    """`weights` are local files of pretrained weights, each as `FILE` or `MODEL=FILE`."""
     source = source.resolve()
     if project.exists() and (not project.is_dir() or any(project.iterdir())):
         raise InputError(f"{project} already exists and is not empty")
@@ -36,7 +33,9 @@ def init_project(project: Path, source: Path, preset_name: str, scratch: bool, o
     document = override(preset(preset_name, pretrained), overrides)
     params = validate(document)
     catalog = read_catalog(source, params.data)
-    tables = _table_copies(source, catalog.label_files)
+    tables, weight_files = table_copies(source, catalog.label_files), _weight_files(weights, params)
+    for column in params.report.columns:
+        named(catalog.table, column, "report.columns")
 
     inferred = {
         "data.labels": [tables[source / name] for name in catalog.label_files] or params.data.labels,
@@ -51,16 +50,15 @@ def init_project(project: Path, source: Path, preset_name: str, scratch: bool, o
         document["train"]["epochs"] = min(max(1, round(budget / training_images)), MAX_EPOCHS)
 
     with _all_or_nothing(project):
-        _copy_data({source / path: path for path in catalog.paths} | tables, project / "data")
+        copy_files({source / path: path for path in catalog.paths} | tables, project / "data")
         run(project, "git", "init", "-q")
-        run(project, "dvc", "init", "-q")
-        for name in PIPELINE_FILES:
-            (project / name).parent.mkdir(exist_ok=True)
-            shutil.copyfile(TEMPLATE / name, project / name)
-        # The code is versioned with the results, so an old commit reruns as it first ran.
-        shutil.copytree(PACKAGE, project / "src/ststorm", ignore=shutil.ignore_patterns("__pycache__", "template"))
+        install(project)
+        link_package(project, PACKAGE)
         write_yaml(document, project / "params.yaml")
-        run(project, "dvc", "add", "-q", "data")
+        _name_deployments(project)
+        copy_files(weight_files, project / "weights")
+        run(project, "dvc", "add", "-q", "data", *(f"weights/{name}" for name in weight_files.values()))
+        run(project, "dvc", "commit", "-q", "--force", "src/dvc.yaml")
         origin = {"source": str(source), "labels": [str(source / name) for name in catalog.label_files]}
         write_yaml(read_yaml(project / "data.dvc") | {"meta": origin}, project / "data.dvc")
         run(project, "git", "add", "-A")
@@ -69,17 +67,28 @@ def init_project(project: Path, source: Path, preset_name: str, scratch: bool, o
     return catalog
 
 
-def _table_copies(source: Path, label_files: list[str]) -> dict[Path, str]:
-    """Where each label file goes inside data/."""
-    tables = [source / name for name in label_files]
-    tables += filter(None, map(classes_file, list(tables)))
-    copies = {
-        path: (path.relative_to(source) if path.is_relative_to(source) else Path(path.name)).as_posix()
-        for path in tables
-    }
-    if len(set(copies.values())) < len(copies):
-        raise InputError("two label files have the same name: rename one")
-    return copies
+def _name_deployments(project: Path) -> None:
+    """Projects that share a Prefect server are told apart by this name."""
+    name = re.sub(r"[^\w-]+", "-", project.resolve().name).strip("-") or "project"
+    file = project / "prefect.yaml"
+    file.write_text(file.read_text().replace("&project ststorm", f'&project "{name}"'), encoding="utf-8")
+
+
+def _weight_files(weights: Sequence[str], params: Params) -> dict[Path, str]:
+    if not weights:
+        return {}
+    from ststorm.networks.backbone import WEIGHT_SUFFIXES, create_timm, is_timm_name  # seconds to import
+
+    files = {}
+    for text in weights:
+        model, _, file = ("", "", text) if Path(text).exists() else text.rpartition("=")
+        path = Path(file).expanduser()
+        if not path.is_file() or path.suffix not in WEIGHT_SUFFIXES:
+            raise InputError(f"--weights: {path} is not a file that ends in {', '.join(WEIGHT_SUFFIXES)}")
+        model = model or (path.stem if is_timm_name(path.stem) else params.backbone)
+        create_timm(model, pretrained=True, file=path)  # refuses another network's weights now
+        files[path] = model + path.suffix
+    return files
 
 
 def _folders(targets: dict[str, str], styles: str) -> dict[str, str]:
@@ -93,15 +102,6 @@ def _folders(targets: dict[str, str], styles: str) -> dict[str, str]:
         if not Path(folder).expanduser().is_dir():
             raise InputError(f"{key}: {folder} is not a folder")
     return {key: str(Path(folder).expanduser().resolve()) for key, folder in folders.items()}
-
-
-def _copy_data(copies: dict[Path, str], folder: Path) -> None:
-    for original, name in track(copies.items(), len(copies), "copying"):
-        (folder / name).parent.mkdir(parents=True, exist_ok=True)
-        try:
-            shutil.copyfile(original, folder / name)
-        except (FileNotFoundError, PermissionError) as error:
-            say(f"Skipped {original}: {error.strerror}")
 
 
 @contextmanager

@@ -17,3 +17,4 @@ def run(params: Params) -> None:
     for encoder in files.ENCODERS.values():
         features = extract(load_network(encoder), shelves, params.data.image_size, hardware)
         save_file(features, files.fresh(files.EMBED / encoder.name))
+    files.write_json(files.EMBED / "settings.json", {"precision": hardware.precision})

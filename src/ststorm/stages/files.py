@@ -13,6 +13,7 @@ INGEST = OUTPUTS / "ingest"
 IMAGES = INGEST / "images.npy"
 MANIFEST = INGEST / "manifest.parquet"
 LABELS = INGEST / "labels.parquet"
+COLUMNS = INGEST / "columns.parquet"
 PARTITION = OUTPUTS / "partition"
 SPLITS = PARTITION / "splits.parquet"
 FRACTIONS = PARTITION / "fractions.parquet"
@@ -44,6 +45,10 @@ def decode_cache() -> Path:
 def confusion(number: int, task: str) -> Path:
     safe_name = re.sub(r"\W", "_", task)[:50]
     return PROBE / "confusion" / f"{number}_{safe_name}.json"
+
+
+def predictions(number: int) -> Path:
+    return PROBE / f"predictions_{number}.parquet"
 
 
 def fresh(path: Path) -> Path:

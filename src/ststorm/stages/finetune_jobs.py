@@ -32,8 +32,14 @@ def run_jobs(params: Params) -> None:
             path, name = files.ENCODERS["untrained_" if start == "untrained" else ""], f"{number}_{start}_{percent}"
             encoder = blank_network(path) if start == "random" else load_network(path)
             rows = labelled_rows(benchmark.fractions, task, percent)[0]
-            images, names, checkpoint = Shelf(store, rows), benchmark.names(task)[rows], Checkpoint(folder / f"{name}.pt")
-            classifier, classes = finetune(encoder, images, names, size, params.finetune, params.seed, hardware, checkpoint)
+            images, names, checkpoint = (
+                Shelf(store, rows),
+                benchmark.names(task)[rows],
+                Checkpoint(folder / f"{name}.pt"),
+            )
+            classifier, classes = finetune(
+                encoder, images, names, size, params.finetune, params.seed, hardware, checkpoint
+            )
             if hardware.rank:
                 continue
             weights = files.fresh(files.FINETUNE / f"{name}.safetensors")

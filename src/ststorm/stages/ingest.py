@@ -24,4 +24,5 @@ def run(params: Params) -> None:
     require(checks)
     data.manifest.to_parquet(files.MANIFEST)
     data.labels.to_parquet(files.LABELS, index=True)  # with no task, the index alone keeps the length
+    data.columns.to_parquet(files.COLUMNS, index=True)
     data.write_store(files.IMAGES)

@@ -1,7 +1,10 @@
 """Write the report and the training stages' metrics, and complete the run in MLflow."""
 
+from typing import Any
+
 import numpy as np
 import pandas as pd
+from safetensors import safe_open
 
 from ststorm.audit.findings import summary
 from ststorm.config import Params
@@ -10,13 +13,16 @@ from ststorm.evaluation.tables import headlines, score_table
 from ststorm.progress import say
 from ststorm.report import figures
 from ststorm.report.page import render
+from ststorm.report.sections import Images, space_section, task_section
 from ststorm.stages import files
 from ststorm.stages.files import read_json, write_json
+from ststorm.stages.resuming import clear_checkpoints
 from ststorm.tracking import finish_run
 
 REPORT = files.OUTPUTS / "report.html"
 PICTURES = files.OUTPUTS / "pictures"
 METRICS = ("probe", "validation", "transfer", "finetune", "pretrain")
+TITLES = {"training": "What training made of some images", "stylization": "The stylization cache"}
 
 
 def run(params: Params) -> None:
@@ -24,23 +30,33 @@ def run(params: Params) -> None:
     finetuned = read_json(files.FINETUNE / "scores.json")
     _write_training_metrics(training, score_table(finetuned))
     write_json(files.OUTPUTS / "curves.json", figures.long_form(history))
-
-    chosen = read_json(files.PROBE / "chosen.json")
-    pictures = _draw(history, list(chosen))
-    for name, png in pictures.items():
-        files.fresh(PICTURES / f"{name}.png").write_bytes(png)
     metrics = {name: read_json(files.METRICS / f"{name}.json") for name in METRICS}
+
+    grids = _grids() if params.report.photographs else {}
+    PICTURES.mkdir(exist_ok=True)
+    for name, rows in grids.items():
+        (PICTURES / f"{name}.png").write_bytes(figures.picture_grid(rows))
+    shortcut = read_json(files.TRANSFER / "shortcut.json")
     page = render(
         method=params.method,
+        pretrained=params.model.pretrained,
+        sensitivity=params.report.sensitivity,
+        origin=read_json(files.MODEL / "model.json"),
         training=training,
-        chosen=chosen,
-        scores=score_table(read_json(files.PROBE / "scores.json") + finetuned),
+        finetuned=bool(finetuned),
         transfer=metrics["transfer"],
         disentanglement=read_json(files.PROBE / "disentanglement.json"),
+        shortcut=shortcut and figures.shortcut(shortcut),
+        curves=figures.curves(history),
+        grids={
+            TITLES[title]: {name: figures.photograph(row) for name, row in rows.items()}
+            for title, rows in grids.items()
+        },
         audit=summary(read_json(files.INGEST / "audit.json") | read_json(files.PARTITION / "audit.json")),
-        pictures=pictures,
+        **_sections(params, score_table(read_json(files.PROBE / "scores.json") + finetuned)),
     )
     REPORT.write_text(page, encoding="utf-8")
+    clear_checkpoints(files.workspace())
     finish_run(params, files.workspace(), training["mlflow_run"], history, metrics, [REPORT, *PICTURES.iterdir()])
     say(f"The report is {REPORT}")
 
@@ -52,25 +68,31 @@ def _write_training_metrics(training: dict, finetuned: pd.DataFrame) -> None:
     write_json(files.METRICS / "finetune.json", by_subset)
 
 
-def _draw(history: list[dict[str, float]], tasks: list[str]) -> dict[str, bytes]:
-    pictures = {
-        "training": figures.picture_grid(dict(np.load(files.PRETRAIN / "pictures.npz"))),
-        "stylization": figures.picture_grid(_cached_views()),
-        "losses": figures.curves(history),
-        "shortcut": figures.shortcut(read_json(files.TRANSFER / "shortcut.json")),
-    }
-    for number, task in enumerate(tasks):
-        pairs = pd.DataFrame(read_json(files.confusion(number, task)))
-        pictures[f"confusion_{number}"] = figures.confusion(task, pairs)
-    return pictures
+def _sections(params: Params, scores: pd.DataFrame) -> dict[str, Any]:
+    manifest, splits, labels, columns = map(
+        pd.read_parquet, (files.MANIFEST, files.SPLITS, files.LABELS, files.COLUMNS)
+    )
+    store = open_store(files.IMAGES) if params.report.photographs else None
+    images, verdicts = (
+        Images(manifest.path, splits.split, labels, columns, store),
+        read_json(files.PROBE / "verdicts.json"),
+    )
+    tasks = {}
+    for number, task in enumerate(verdicts):
+        own = scores[(scores.task == task) & (scores.subset == "test")]
+        tasks[task] = task_section(own, pd.read_parquet(files.predictions(number)), images, params.report)
+    with safe_open(files.EMBED / files.ENCODERS[""].name, "numpy") as saved:
+        branches = {name: saved.get_tensor(name) for name in ("style", "content") if name in saved.keys()}  # noqa: SIM118
+    return {"verdicts": verdicts, "tasks": tasks, "spaces": space_section(branches, images)}
 
 
-def _cached_views() -> dict[str, np.ndarray]:
+def _grids() -> dict[str, dict[str, np.ndarray]]:
     rows = np.flatnonzero(pd.read_parquet(files.SPLITS).split == "train")
     shown = np.random.default_rng(0).permutation(len(rows))[:8]
     references = np.load(files.STYLIZE / "view_references.npy")[shown]
-    return {
+    cached = {
         "source": open_store(files.IMAGES)[rows[shown]],
         "reference": open_store(files.STYLIZE / "bank.npy")[references],
         "cached view": open_store(files.STYLIZE / "views.npy")[shown],
     }
+    return {"training": dict(np.load(files.PRETRAIN / "pictures.npz")), "stylization": cached}

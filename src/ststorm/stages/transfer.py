@@ -37,7 +37,8 @@ def run(params: Params) -> None:
 def _features(params: Params, encoder: Path, stores: list[Path], prefix: str = "") -> FeatureSets:
     hardware = Hardware(params.train.device, params.train.precision)
     shelves = [Shelf(open_store(store)) for store in stores]
-    return feature_sets(extract(load_network(encoder), shelves, params.data.image_size, hardware), params.probe, prefix)
+    features = extract(load_network(encoder), shelves, params.data.image_size, hardware)
+    return feature_sets(features, params.probe.style_features, params.probe.token_weights, prefix)
 
 
 def _shortcut_curve(params: Params, scores: pd.DataFrame) -> pd.DataFrame:

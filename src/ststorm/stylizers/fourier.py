@@ -30,8 +30,8 @@ class FourierStylizer(Stylizer):
         with torch.autocast(images.device.type, enabled=False):
             change = styles.view_as(own) - own
             log_gains = change[..., 1:].clamp(-MAX_LOG_GAIN, MAX_LOG_GAIN) * strength
-            gain = (log_gains @ bands).exp().view_as(spectrum)
-            planes = torch.fft.irfft2(spectrum * gain, images.shape[-2:], norm="forward")
+            gain = (log_gains @ bands).exp().view(*spectrum.shape[:-1], 1)
+            planes = torch.fft.irfft2(torch.view_as_complex(spectrum * gain), images.shape[-2:], norm="forward")
             planes = planes.flatten(2) + change[..., :1] * strength
             return (self.opponent.T @ planes).view(images.shape).clamp(0, 1)
 
@@ -40,14 +40,14 @@ class FourierStylizer(Stylizer):
         height, width = images.shape[-2:]
         with torch.autocast(images.device.type, enabled=False):
             planes = (self.opponent @ images.float().flatten(2)).view(images.shape)
-            spectrum = torch.fft.rfft2(planes, norm="forward")
+            spectrum = torch.view_as_real(torch.fft.rfft2(planes, norm="forward"))
             radius = _cycles(height, width, images.device).flatten()
             octave = radius.clamp(1, 2 ** (OCTAVES - 1)).log2()
             centres = torch.arange(OCTAVES, device=images.device)[:, None]
             bands = (1 - (octave - centres).abs()).relu() * (radius > 0)
-            power = (spectrum.real.square() + spectrum.imag.square()).flatten(2)
+            power = (spectrum[..., 0].square() + spectrum[..., 1].square()).flatten(2)
             energies = (power @ bands.T + 1e-6).log() / 2
-        return torch.cat([spectrum.real[..., 0, :1], energies], dim=-1), spectrum, bands
+        return torch.cat([spectrum[..., 0, :1, 0], energies], dim=-1), spectrum, bands
 
 
 def swap_amplitude(images: Tensor, references: Tensor, strength: float | Tensor, band: float = 0.1) -> Tensor:
@@ -65,5 +65,5 @@ def swap_amplitude(images: Tensor, references: Tensor, strength: float | Tensor,
 
 def _cycles(height: int, width: int, device: torch.device) -> Tensor:
     """Cycles per picture of each rfft2 coefficient."""
-    down = torch.fft.fftfreq(height, 1 / height, device=device)
-    return torch.hypot(down[:, None], torch.fft.rfftfreq(width, 1 / width, device=device))
+    down, across = (torch.arange(count, device=device).float() for count in (height, width // 2 + 1))
+    return (torch.minimum(down, height - down)[:, None].square() + across.square()).sqrt()  # ONNX has no fftfreq

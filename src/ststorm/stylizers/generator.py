@@ -2,7 +2,6 @@
 
 from typing import Any
 
-import torch
 from torch import Tensor
 
 from ststorm.networks.generator import ContentEncoder, SpadeDecoder, coarse_maps
@@ -19,7 +18,6 @@ class GeneratorStylizer(Stylizer):
         self.unet = ContentEncoder(unet_widths)
         self.decoder = SpadeDecoder(self.unet.widths, self.style.widths, pyramid["token_dim"])
 
-    def paint(self, images: Tensor, references: Tensor, strength: float) -> Tensor:
+    def paint(self, images: Tensor, references: Tensor) -> Tensor:
         style = self.style(references)
-        painted = self.decoder(self.unet(images), coarse_maps(style.maps, self.spec["map_grid"]), style.tokens)
-        return torch.lerp(images, painted, strength)
+        return self.decoder(self.unet(images), coarse_maps(style.maps, self.spec["map_grid"]), style.tokens)

@@ -20,8 +20,10 @@ class Hardware:
     rank, ranks = 0, 1
 
     def __init__(self, device: str = "auto", precision: str = "auto") -> None:
+        if device not in ("auto", "cpu", "cuda"):
+            raise InputError(f"the device is {device!r}; allowed: auto, cpu, cuda")
         if device == "cuda" and not torch.cuda.is_available():
-            raise InputError("train.device is cuda, but PyTorch sees no GPU; allowed here: auto, cpu")
+            raise InputError("the device is cuda, but PyTorch sees no GPU; allowed here: auto, cpu")
         self.is_gpu = device != "cpu" and torch.cuda.is_available()
         if precision == "auto":  # emulated bf16 is slower than fp32
             native = torch.cuda.is_bf16_supported(False) if self.is_gpu else torch.cpu._is_avx512_bf16_supported()

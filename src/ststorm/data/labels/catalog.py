@@ -98,6 +98,8 @@ def _read_label_files(root: Path, candidates: list[str], data: DataParams, catal
             catalog.notes.append(f"Not used: most lines of {name} name no image")
         elif len(table.columns) or not searching:
             tables[name] = table
+        else:
+            catalog.notes.append(f"Not used: {name} names images, but says nothing about them")
     if not tables:
         return nothing
     catalog.label_files = list(tables)

@@ -13,6 +13,8 @@ from ststorm.data.labels.cells import FILE_HEADING, NotALabelTable, as_text, cel
 from ststorm.data.labels.matching import ImageIndex
 from ststorm.errors import InputError
 
+NAMES_TRIED = 100
+
 
 def read_delimited(text: str, images: ImageIndex, path: Path) -> pd.DataFrame:
     return _from_grid(_split_cells(text, images, path), images, path)
@@ -39,6 +41,10 @@ def _split_cells(text: str, images: ImageIndex, path: Path) -> list[list[str]]:
                     raise InputError(f"{path.name}: a quotation mark is never closed")
                 return grid
     lines = [tidy(line) for line in text.splitlines()]
+    alone = [[line.strip('"')] for line in lines]
+    named = [bool(images.find(line)) for (line,) in alone[:NAMES_TRIED] if line]
+    if any(named) and (2 * sum(named) >= len(named) or not any(" " in line for line in lines[1:])):  # names alone
+        return alone
     after_extension = re.compile(rf"(.+(?:{'|'.join(map(re.escape, IMAGE_SUFFIXES))})) (.+)", re.I)
     return [
         list(match.groups()) if (match := after_extension.fullmatch(line)) else line.rsplit(" ", 1) for line in lines
@@ -60,6 +66,10 @@ def _from_grid(grid: list[list[str]], images: ImageIndex, path: Path) -> pd.Data
         start = next((", ".join(row) for row in grid if any(row)), "(it is empty)")[:200]
         raise NotALabelTable(f"no column of {path.name} names any of the images; it begins: {start}")
     first, column = found
+    if all(sum(map(bool, row)) < 2 for row in grid):
+        names = [cell for row in grid for cell in row if cell]
+        has_heading = not images.find(names[0]) and not re.search(r"\d\d|[./\\]", names[0])
+        return pd.DataFrame({"path": names[has_heading:]}, dtype=str)
     above = [line for line in range(first) if sum(map(bool, grid[line])) > 1 and any(grid[line][column : column + 1])]
     headings = [line for line in above if FILE_HEADING.fullmatch(fold(grid[line][column]))] or [
         line for line in above if not re.search(r"\d\d|[./\\]", grid[line][column])

@@ -113,15 +113,19 @@ class StStorm(Method):
         sources = self._whole(batch["images"][:PICTURES])
         references = self._whole(batch["images"].roll(PICTURES + 1, dims=0)[:PICTURES])
         stylizer = self.stylizer(self.encoder).eval()
-        stylized = stylizer.paint(sources, references, 1)
-        restored = stylizer.paint(stylized, sources, 1)
+        stylized = stylizer.paint(sources, references)
+        restored = stylizer.paint(stylized, sources)
         return {"source": sources, "reference": references, "stylized": stylized, "reconstruction": restored}
 
     def stylizer(self, encoder: Encoder) -> Stylizer:
         if "reconstruction" not in self.weights:  # the generator was never taught to keep a picture
             return self.bank.stylizer
         made = GeneratorStylizer(encoder.spec["pyramid"], self.recipe.unet_widths, self.recipe.map_grid, self.size)
-        made.style, made.unet, made.decoder = cast(StylePyramid, encoder.style), self.transfer.unet, self.transfer.decoder
+        made.style, made.unet, made.decoder = (
+            cast(StylePyramid, encoder.style),
+            self.transfer.unet,
+            self.transfer.decoder,
+        )
         return made
 
     def after_step(self, progress: float) -> None:

@@ -1,6 +1,7 @@
-"""The `ststorm` command. Each subcommand imports what it needs, so that `--help` is quick."""
+"""Commands that make a project, or keep it up to date."""
 
 import json
+import os
 import shlex
 import time
 from pathlib import Path
@@ -8,14 +9,9 @@ from typing import Annotated, Any
 
 import typer
 
-from ststorm.errors import exit_on_input_error
+from ststorm.errors import InputError
 
-app = typer.Typer(
-    help="Self-supervised vision that separates style from content.",
-    add_completion=False,
-    no_args_is_help=True,
-    pretty_exceptions_enable=False,
-)
+app = typer.Typer()
 Labels = Annotated[list[Path] | None, typer.Option("--labels", help="A label table; repeat for one per split.")]
 Settings = Annotated[list[str] | None, typer.Option("-S", "--set-param", metavar="KEY=VALUE", help="Override a param.")]
 
@@ -37,6 +33,9 @@ def init(
         str | None, typer.Option(help="cpu, gpu, paper-ststorm or paper-hygdl; the default follows the hardware.")
     ] = None,
     scratch: Annotated[bool, typer.Option("--scratch", help="Start from random weights, with no download.")] = False,
+    weights: Annotated[
+        list[str] | None, typer.Option(metavar="[MODEL=]FILE", help="Pretrained weights, in place of a download.")
+    ] = None,
     settings: Settings = None,
 ) -> None:
     """Make a git and DVC project for your images."""
@@ -46,14 +45,10 @@ def init(
         import torch
 
         preset = "gpu" if torch.cuda.is_available() else "cpu"
-    catalog = init_project(directory, data, preset, scratch, _overrides(settings, labels, data))
+    catalog = init_project(directory, data, preset, scratch, _overrides(settings, labels, data), weights or [])
     print(f"Made {directory} with the {preset} preset and {len(catalog.paths)} image files. In params.yaml:")
-    for key, value in {
-        "labels": catalog.label_files,
-        "tasks": catalog.tasks,
-        "group": catalog.group,
-        "domain": catalog.domain,
-    }.items():
+    inferred = {"labels": catalog.label_files, "tasks": catalog.tasks, "group": catalog.group, "domain": catalog.domain}
+    for key, value in inferred.items():
         print(f"  data.{key}: {(', '.join(value) if isinstance(value, list) else value) or 'none'}")
     for note in catalog.notes:
         print(note)
@@ -70,7 +65,7 @@ def audit(
     as_json: Annotated[bool, typer.Option("--json", help="Print every finding as JSON.")] = False,
     settings: Settings = None,
 ) -> None:
-    """Check images and labels for unreadable files, duplicates and leaks."""
+    """Find unreadable files, duplicates and leaks."""
     from ststorm.params import override, preset, validate
 
     params = validate(override(preset("cpu"), _overrides(settings, labels, path)))
@@ -85,19 +80,39 @@ def audit(
 
 
 @app.command()
+def update() -> None:
+    """Copy new images and labels from the project's source."""
+    from ststorm.project.checkout import Checkout
+    from ststorm.project.versions import pick_up
+
+    changes = pick_up(Checkout.here())
+    print(f"Picked up {changes}. Next: dvc repro" if changes else "The source has nothing new.")
+
+
+@app.command()
+def upgrade() -> None:
+    """Give the project the installed package's code."""
+    from ststorm.project import template
+
+    project = Path.cwd()
+    if Path(os.environ.get("DVC_ROOT", project)).resolve() != project:  # an experiment keeps its own code
+        template.link_package(project, project / "src/ststorm")
+        return
+    changed = template.upgrade(project)
+    print(f"Upgraded {len(changed)} files; `git diff` shows them." if changed else "Nothing to upgrade.")
+    if "DVC_STAGE" in os.environ and {"dvc.yaml", "params.yaml"} & set(changed):
+        raise InputError("the upgrade changed dvc.yaml or params.yaml, which DVC has already read: run it again")
+
+
+@app.command()
 def folds(
     variants: Annotated[
         list[str] | None, typer.Argument(help="Overrides to compare, such as 'method=mae mae.restyle=bss'.")
     ] = None,
     name: Annotated[str | None, typer.Option(help="What the experiments' names begin with.")] = None,
 ) -> None:
-    """In a project: hold out each domain in turn, and print the accuracies."""
+    """Hold out each domain in turn, and print the accuracies."""
     from ststorm.project.folds import run_folds
 
     table = run_folds(Path.cwd(), variants or [""], name or time.strftime("folds-%m%d-%H%M%S"))
     print(table.to_string(float_format="%.1f"))
-
-
-def main() -> None:
-    with exit_on_input_error():
-        app()

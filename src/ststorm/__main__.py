@@ -1,0 +1,3 @@
+from ststorm.cli import main
+
+main()

@@ -1,0 +1,84 @@
+"""Commands that run a project's Prefect flows, or what those need."""
+
+import importlib
+import os
+import sys
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+import typer
+
+from ststorm.cli.projects import Settings
+from ststorm.errors import InputError
+
+app = typer.Typer()
+Pool = Annotated[bool, typer.Option("--pool", help="Send training to the gpu pool's workers.")]
+
+
+def _run_flow(name: str, pool: bool, **arguments: Any) -> Any:
+    """The project's own flow. With no server set up, Prefect starts a temporary one."""
+    if not Path(f"flows/{name}.py").exists():
+        raise InputError(f"there is no flows/{name}.py here: run this in a project made by `ststorm init`")
+    os.environ.setdefault("PREFECT_SERVER_EPHEMERAL_ENABLED", "true")
+    os.environ.setdefault("PREFECT_SERVER_EPHEMERAL_STARTUP_TIMEOUT_SECONDS", "120")
+    from prefect.settings import PREFECT_API_URL, get_current_settings, temporary_settings
+
+    from ststorm.project.services import server_url
+
+    sys.path.insert(0, os.getcwd())
+    needs_server = pool or get_current_settings().api.url
+    with temporary_settings({PREFECT_API_URL: server_url()} if needs_server else {}):
+        return getattr(importlib.import_module(f"flows.{name}"), name)(pool=pool, **arguments)
+
+
+@app.command()
+def run(pool: Pool = False) -> None:
+    """Run the pipeline as a Prefect flow."""
+    _run_flow("pipeline", pool)
+
+
+@app.command()
+def sweep(
+    name: Annotated[str, typer.Argument(help="A sweep file, or the name of one in sweeps/.")],
+    settings: Settings = None,
+    seeds: Annotated[
+        list[int] | None, typer.Option("--seed", help="In place of the file's; repeat for several.")
+    ] = None,
+    pool: Pool = False,
+) -> None:
+    """Run variants and seeds as experiments, and tabulate them."""
+    from ststorm.project.sweeps import Sweep
+
+    Sweep.read(name).trials(Path(), settings or [])  # before a server has been waited for
+    print(_run_flow("sweep", pool, name=name, overrides=settings or [], seeds=seeds))
+
+
+@app.command()
+def retrain(pool: Pool = False) -> None:
+    """Retrain on new data now, as the schedule would."""
+    print(_run_flow("retrain", pool))
+
+
+@app.command()
+def deploy() -> None:
+    """Create the pools, deployments and schedules in Prefect."""
+    from ststorm.project import services
+
+    services.deploy(Path.cwd(), services.server_url())
+
+
+@app.command()
+def worker(pool: Annotated[Literal["gpu", "cpu"], typer.Argument()]) -> None:
+    """Work for one pool, in this checkout."""
+    from ststorm.project import services
+
+    command, env = services.worker_command(Path.cwd(), pool, services.server_url())
+    os.execve(command[0], command, env)
+
+
+@app.command()
+def serve(port: Annotated[int, typer.Option(min=1, max=65535)] = 4200) -> None:
+    """Start a local Prefect server and both workers, and deploy."""
+    from ststorm.project import services
+
+    services.serve(Path.cwd(), port)

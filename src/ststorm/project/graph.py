@@ -1,0 +1,52 @@
+"""The stage graph, as DVC reads it."""
+
+from dataclasses import dataclass
+from graphlib import TopologicalSorter
+from pathlib import Path
+from typing import Any
+
+from dvc.exceptions import DvcException
+from dvc.repo import Repo
+
+from ststorm.errors import InputError
+from ststorm.project.checkout import Checkout
+
+UPGRADE = "src/dvc.yaml:package"
+
+
+@dataclass(frozen=True)
+class Stage:
+    name: str
+    parents: list[str]
+    trains: bool  # dvc.yaml gives it `meta.epochs` above 0
+
+
+def read_graph(checkout: Checkout) -> list[Stage]:
+    """Parents come first. Only the user's own checkout takes upgrades of the package."""
+    try:
+        with Repo(str(checkout.path)) as repo:
+            graph = repo.index.graph
+            names = {stage: _name(stage, checkout) for stage in graph}
+    except DvcException as error:
+        raise InputError(f"DVC cannot read the pipeline: {error}") from error
+    kept = {stage for stage in graph if names[stage] != UPGRADE or checkout.path == checkout.home}
+    parents = {stage: [parent for parent in graph[stage] if parent in kept] for stage in graph if stage in kept}
+    return [
+        Stage(names[stage], [names[parent] for parent in parents[stage]], bool((stage.meta or {}).get("epochs")))
+        for stage in TopologicalSorter(parents).static_order()
+    ]
+
+
+def downstream(graph: list[Stage], names: set[str]) -> set[str]:
+    """`names`, and every stage that depends on one of them."""
+    reached = set(names)
+    for stage in graph:
+        if reached.intersection(stage.parents):
+            reached.add(stage.name)
+    return reached
+
+
+def _name(stage: Any, checkout: Checkout) -> str:
+    """As commands take it in the checkout. DVC's own `addressing` depends on this process's folder."""
+    file, name = Path(stage.path).relative_to(checkout.path).as_posix(), getattr(stage, "name", None)
+    return file if name is None else name if file == "dvc.yaml" else f"{file}:{name}"

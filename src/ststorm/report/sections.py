@@ -1,0 +1,88 @@
+"""What the page shows for each task, and for the feature spaces."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from ststorm.config import ReportParams
+from ststorm.data.labels.columns import named
+from ststorm.report import breakdowns, figures, spaces
+
+MISTAKES, QUERIES, NEIGHBOURS = 12, 5, 5
+MAX_SEARCHED, MAX_MAPPED = 3000, 500
+
+
+@dataclass
+class Images:
+    """All share one row order."""
+
+    paths: pd.Series
+    splits: pd.Series
+    labels: pd.DataFrame
+    columns: pd.DataFrame  # everything that the label tables and folder names say
+    store: np.ndarray | None  # None keeps every photograph out
+
+
+def task_section(
+    scores: pd.DataFrame, predictions: pd.DataFrame, images: Images, params: ReportParams
+) -> dict[str, Any]:
+    """`scores` are this task's, on the test split."""
+    test, colours = predictions[predictions.split == "test"], figures.feature_colours(list(scores.features.unique()))
+    mistakes = test[test.actual != test.predicted].nlargest(MISTAKES, "confidence")
+    columns = [named(images.columns, name, "report.columns") for name in params.columns]
+    return {
+        "scores": {
+            name: own.set_index("percent").to_dict("index") for name, own in scores.groupby("features", sort=False)
+        },
+        "colours": colours,
+        "efficiency": figures.label_efficiency(scores, colours),
+        "class_count": test.actual.nunique(),
+        "classes": breakdowns.per_class(test),
+        "confusion": breakdowns.confusion(test),
+        "rare": breakdowns.rare_classes(predictions, params.sensitivity),
+        "slices": {column: breakdowns.by_column(test, images.columns[column]) for column in columns},
+        "confidence": {"stated": test.confidence.mean(), "right": (test.actual == test.predicted).mean()},
+        "mistakes": [
+            mistake | {"path": images.paths[row], "photo": _photo(images, row)}
+            for row, mistake in mistakes.to_dict("index").items()
+        ],
+    }
+
+
+def space_section(branches: dict[str, np.ndarray], images: Images) -> dict[str, Any]:
+    """Held-out images are the queries and the points, if there are any."""
+    rng = np.random.default_rng(0)
+    shown, training = (rng.permutation(np.flatnonzero(images.splits == name)) for name in ("test", "train"))
+    shown = (shown if len(shown) else training)[:MAX_MAPPED]
+    queries = shown[: min(QUERIES, len(training) // 2)]
+    searched = np.concatenate([queries, training[~np.isin(training, queries)][:MAX_SEARCHED]])
+    neighbours, maps = {}, {}
+    for name, features in branches.items():
+        if images.store is not None:
+            found = searched[spaces.nearest(spaces.directions(features[searched]), len(queries), NEIGHBOURS)]
+            neighbours[name] = [_photo(images, rows) for rows in found]
+        if len(shown) >= 5:
+            maps[name] = spaces.flat_map(spaces.directions(features[shown]))
+    colourings = {task: images.labels[task].to_numpy(object)[shown] for task in images.labels.columns[:2]}
+    return {
+        "queries": [_photo(images, row) for row in queries],
+        "neighbours": neighbours,
+        "maps": [_coloured(task, names, maps) for task, names in (colourings or {"": np.full(len(shown), "")}).items()],
+    }
+
+
+def _coloured(task: str, names: np.ndarray, maps: dict[str, np.ndarray]) -> dict[str, Any]:
+    commonest = pd.Series(names[names != ""]).value_counts().index[: len(figures.COLOURS)]
+    legend = dict(zip(sorted(commonest), figures.COLOURS, strict=False))
+    colours = [legend.get(name, figures.OTHER) for name in names]
+    return {
+        "task": task,
+        "legend": legend,
+        "charts": {name: figures.scatter(each, colours) for name, each in maps.items()},
+    }
+
+
+def _photo(images: Images, rows: int | np.ndarray) -> bytes | None:
+    return None if images.store is None else figures.photograph(np.asarray(images.store[rows]))

@@ -1,0 +1,115 @@
+"""`ststorm.load`, on a model that the pipeline made."""
+
+import json
+import shutil
+import subprocess
+import sys
+
+import numpy as np
+import pandas as pd
+import pytest
+import torch
+from PIL import Image
+
+import ststorm
+from ststorm.evaluation.metrics import scores
+from ststorm.inference.painting import stylize
+from ststorm.stylizers.fourier import FourierStylizer
+from tests.helpers import picture
+
+pytestmark = pytest.mark.xdist_group("probed")
+
+
+@pytest.fixture(scope="module")
+def model(probed):
+    return ststorm.load(probed / "outputs/model")
+
+
+@pytest.fixture(scope="module")
+def held_out(probed):
+    manifest, labels = (pd.read_parquet(probed / f"outputs/ingest/{name}.parquet") for name in ("manifest", "labels"))
+    is_test = pd.read_parquet(probed / "outputs/partition/splits.parquet").split == "test"
+    return labels.assign(file=[probed / "data" / path for path in manifest.path])[is_test]
+
+
+def test_predicting_the_test_files_reproduces_the_pipelines_scores(probed, model, held_out):
+    table, reported = model.predict(held_out.file), json.loads((probed / "metrics/probe.json").read_text())
+    assert list(table) == [
+        "path",
+        "weather",
+        "weather_confidence",
+        "object",
+        "object_confidence",
+        "unfamiliar",
+        "error",
+    ]
+    for task, verdict in json.loads((probed / "outputs/probe/verdicts.json").read_text()).items():
+        found = scores(held_out[task].to_numpy(object), table[task].to_numpy(object))
+        assert found == pytest.approx(reported[task][verdict["chosen"]]["labels_100"], abs=1e-4)
+
+
+def test_paths_bytes_images_arrays_and_tensors_give_the_same_features(model, held_out):
+    path = held_out.file.iloc[0]
+    pixels = np.array(Image.open(path))
+    tensor = torch.from_numpy(pixels).permute(2, 0, 1)
+    forms = [str(path), path.read_bytes(), Image.open(path), pixels, pixels / 255, tensor, tensor[None] / 255]
+    assert np.allclose(model.embed(forms, "fused"), model.embed(path, "fused"), atol=0.02)
+
+
+@pytest.mark.parametrize(
+    ("bad", "message"),
+    [(np.full((8, 8, 3), 200.0), "from 0 to 1"), (np.zeros((8, 8, 7)), "shape"), ("nowhere.png", "No such file")],
+)
+def test_a_bad_picture_is_an_error_in_its_row_and_raises_from_embed(model, held_out, bad, message):
+    table = model.predict([bad, held_out.file.iloc[0]])
+    assert message in table.error[0]
+    assert (table.weather.isna().tolist(), table.error[1]) == ([True, False], "")
+    with pytest.raises(ststorm.InputError, match=message):
+        model.embed(bad)
+
+
+def test_strange_images_are_flagged_and_ordinary_ones_are_not(model, held_out):
+    noise = np.random.default_rng(0).integers(256, size=(3, 40, 40, 3), dtype=np.uint8)
+    assert model.predict([noise, picture(0), Image.new("RGB", (9, 9), "magenta")]).unfamiliar.all()
+    assert model.predict(held_out.file).unfamiliar.mean() < 0.1
+
+
+def test_search_finds_the_query_first_and_skips_bad_files(model, held_out):
+    found = model.search(held_out.file.iloc[3], ["nowhere.png", *held_out.file], by="content", top=200)
+    assert (found.index[0], len(found)) == (4, len(held_out))
+    assert found.similarity.is_monotonic_decreasing
+
+
+def test_stylize_keeps_size_and_detail_and_takes_the_styles_colour(model):
+    content = picture(0, (301, 97)).point(lambda value: 64 + value // 2)
+    style = picture(1).point([*range(60, 256), *[255] * 60, *range(256), *[0] * 60, *range(196)])
+    assert model.stylize(content, style).size == (301, 97)
+    assert model.stylize(content, style, strength=0).tobytes() == content.tobytes()
+    made = np.array(stylize(FourierStylizer(), content, style, 1))
+    assert made.mean(axis=(0, 1)) == pytest.approx(np.array(style).mean(axis=(0, 1)), abs=6)
+    assert np.corrcoef(made[..., 1].ravel(), np.array(content)[..., 1].ravel())[0, 1] > 0.9
+
+
+def test_the_model_stands_alone_and_needs_no_mlops_tool(probed, held_out, tmp_path):
+    shutil.copytree(probed / "outputs/model", tmp_path / "moved")
+    code = (
+        "import sys, ststorm; model = ststorm.load('moved'); model.predict(sys.argv[1]);"
+        "print(model.description.data_hash, {'dvc', 'prefect', 'mlflow', 'great_expectations'} & set(sys.modules))"
+    )
+    printed = subprocess.check_output([sys.executable, "-c", code, held_out.file.iloc[0]], cwd=tmp_path, text=True)
+    assert printed.endswith(".dir set()\n")
+
+
+@pytest.mark.parametrize(
+    ("file", "damage", "message"),
+    [
+        ("model.json", lambda data: data.replace(b'"format_version": 1', b'"format_version": 9'), "a newer ststorm"),
+        ("encoder.safetensors", lambda data: data[:-9], "damaged or incomplete"),
+        ("model.json", lambda data: data[:20], "damaged or incomplete"),
+    ],
+)
+def test_a_model_that_cannot_be_read_says_why(probed, tmp_path, file, damage, message):
+    copy = shutil.copytree(probed / "outputs/model", tmp_path / "model")
+    (copy / file).write_bytes(damage((copy / file).read_bytes()))
+    with pytest.raises(ststorm.InputError, match=message):
+        ststorm.load(copy)

@@ -1,0 +1,61 @@
+import re
+import shutil
+
+import numpy as np
+import pandas as pd
+import pytest
+from mlflow import MlflowClient
+
+from ststorm.errors import InputError
+from ststorm.report.breakdowns import by_column, rare_classes
+from tests.helpers import ODD_CLASS, run_stages
+
+pytestmark = pytest.mark.xdist_group("probed")
+
+
+def report(probed, folder, settings):
+    run_stages(shutil.copytree(probed, folder), settings, "finetune transfer report")
+    return (folder / "outputs/report.html").read_text()
+
+
+def test_it_opens_with_a_verdict_needs_no_network_and_escapes_names(probed, tmp_path):
+    page = report(probed, tmp_path / "copy", {"report.columns": ["Site"]})
+    assert page.index("the untrained encoder") < page.index("<h2>")
+    for heading in ("Rare classes", "By site", "confident mistakes", "Neighbours by content", "Maps", "Data audit"):
+        assert heading in page
+    assert {source[:5] for source in re.findall(r'(?:src|href)="([^"]*)', page)} == {"data:"}
+    assert ODD_CLASS not in page
+    assert "<i>north" not in page
+    assert "=1+&lt;b&gt;$x$" in page
+    assert "image/jpeg" in page
+
+
+def test_one_param_keeps_every_photograph_out_of_the_report_and_mlflow(probed, tmp_path):
+    page = report(probed, tmp_path / "copy", {"report.photographs": False})
+    assert set(re.findall(r"data:image/([\w+]+)", page)) == {"svg+xml"}
+    client = MlflowClient(f"sqlite:///{tmp_path}/copy/tracking/mlflow.db")
+    (run,) = client.search_runs([client.get_experiment_by_name("copy").experiment_id])
+    assert [each.path for each in client.list_artifacts(run.info.run_id)] == ["report.html"]
+
+
+def test_an_unknown_column_lists_the_known_ones(probed, tmp_path):
+    with pytest.raises(InputError, match=r"report\.columns is 'sex', but the columns are: .*site"):
+        report(probed, tmp_path / "copy", {"report.columns": ["sex"]})
+
+
+def test_a_rare_classs_threshold_comes_from_validation_images_alone():
+    predictions = pd.DataFrame(
+        {
+            "split": ["validation"] * 10 + ["test"] * 6,
+            "actual": ["mel"] * 12 + ["nv"] * 4,
+            "p=mel": [*np.arange(1, 11) / 10, 0.9, 0.15, 0.3, 0.1, 0.1, 0.1],
+        }
+    )
+    (row,) = rare_classes(predictions, 0.9)
+    assert [row[key] for key in ("threshold", "sensitivity", "specificity", "auroc")] == [0.2, 0.5, 0.75, 0.875]
+
+
+def test_scores_by_a_column_line_up_with_the_images_rows():
+    test = pd.DataFrame({"actual": list("aab"), "predicted": list("abb")}, index=[4, 1, 2])
+    rows = by_column(test, pd.Series(["x", "", "f", "x", "f"]))
+    assert [(row["name"], row["images"], row["accuracy"]) for row in rows] == [("f", 2, 1), ("(missing)", 1, 0)]

@@ -53,7 +53,9 @@ stages:
       - src/ststorm/data/batches.py
       - src/ststorm/data/outside.py
       - src/ststorm/networks/backbone.py
+      - src/ststorm/networks/statistics.py
       - src/ststorm/stylizers
+      - src/ststorm/training/adain_decoder.py
       - src/ststorm/training/hardware.py
       - src/ststorm/training/loop.py
       - src/ststorm/training/optimizer.py
@@ -115,6 +117,7 @@ stages:
       - src/ststorm/evaluation/features.py
       - src/ststorm/methods/encoders.py
       - src/ststorm/networks/backbone.py
+      - src/ststorm/networks/statistics.py
       - src/ststorm/training/hardware.py
     outs: [outputs/baselines.safetensors]
 
@@ -206,6 +209,7 @@ stages:
         - src/ststorm/evaluation/features.py
         - src/ststorm/methods/encoders.py
         - src/ststorm/networks/backbone.py
+        - src/ststorm/networks/statistics.py
         - src/ststorm/training/hardware.py
       outs: ["outputs/targets/${key}"]
 

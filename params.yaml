@@ -70,7 +70,7 @@ loss:  # 0 skips a term
   content_nce: 0.05
   content_jepa: 0.15
   self_reconstruction: 1.0  # HyGDL, this and the next two
-  distill: 0.15
+  distill: 1.0
   cross_reconstruction: 0.1
 
 ststorm:
@@ -78,7 +78,7 @@ ststorm:
   optimizer: {name: adamw, lr: 0.001, betas: [0.9, 0.99], weight_decay: 0.05, warmup: 0.05}
   style_backbone: null  # a timm name, or null for the pyramid of style_widths
   style_widths: [48, 96, 192, 256, 384]
-  style_depth: 1  # convolutions per scale
+  style_depths: [1, 1, 1, 1, 1]  # convolutions per scale
   token_dim: 128
   hidden_tokens: 3  # of the six
   style_crop: 0.5  # side of a training view, as a share of image_size
@@ -105,8 +105,9 @@ ststorm:
 
 hygdl:
   backbone: vit_tiny_patch16_224
-  optimizer: {name: adamw, lr: 0.003, betas: [0.9, 0.95], weight_decay: 0.05, warmup: 0.05}
+  optimizer: {name: muon, lr: 0.003, betas: [0.9, 0.95], weight_decay: 0.05, warmup: 0.05}
   vit: {patch_size: 8, width: 96, depth: 3}  # null keeps the backbone's own
+  whiten: true  # fix the patch embedding to the training patches' whitened components
   decoder: {width: 64, depth: 1}
   mask_ratio: 0.75
   min_area: 0.3
@@ -117,7 +118,9 @@ hygdl:
   views: online  # online, or cached (faster)
   alignment: infonce  # infonce, dino, or mse as in the paper
   injection: adain  # adain, film or layernorm
-  predictor: true  # standardise tokens and add BYOL's predictor; the paper does neither
+  projector: true  # align standardised tokens through an MLP; the paper aligns them as they are
+  student_drop: 0.5  # share of the stylized view's patches that the student skips
+  reconstructed: 0.25  # share of each batch that is decoded
   augment_teacher: true
   cross_gradient: true  # false stops it before the encoder
 
@@ -137,6 +140,7 @@ ijepa:
   backbone: vit_tiny_patch16_224
   optimizer: {name: adamw, lr: 0.001, betas: [0.9, 0.95], weight_decay: 0.05, warmup: 0.1}
   vit: {patch_size: 8, width: 96, depth: 3}
+  whiten: true
   decoder: {width: 64, depth: 1}  # the predictor
   momentum: 0.99
 
@@ -144,6 +148,7 @@ mae:
   backbone: vit_tiny_patch16_224
   optimizer: {name: adamw, lr: 0.001, betas: [0.9, 0.95], weight_decay: 0.05, warmup: 0.05}
   vit: {patch_size: 8, width: 96, depth: 3}
+  whiten: true
   decoder: {width: 64, depth: 1}
   mask_ratio: 0.75
   restyle: null  # null, bss (batch style standardisation) or stylizer (stylize.stylizer)

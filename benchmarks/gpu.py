@@ -8,23 +8,18 @@ It needs only the training core: no DVC, Prefect, MLflow or data.
 import argparse
 import gc
 import time
+from unittest.mock import patch
 
 import numpy as np
 import torch
+from common import build, first_batch, flop_per_image, make_params, matrix_rate
 from torch.overrides import TorchFunctionMode
-from torch.utils.flop_counter import FlopCounterMode
+from torch.utils.data import DataLoader
 
-from ststorm.data.augment import as_float
-from ststorm.data.batches import Shelf, TrainingSet
-from ststorm.data.decode import store_side
+from ststorm.data.batches import Shelf
 from ststorm.methods import METHODS
-from ststorm.params import override, preset, validate
-from ststorm.stylizers.adain import AdainStylizer
-from ststorm.stylizers.bank import StyleBank
-from ststorm.stylizers.fourier import FourierStylizer
 from ststorm.training.hardware import Hardware
 from ststorm.training.loop import fit
-from ststorm.training.pretraining import prepare
 from ststorm.training.step import GraphedStep, Step
 
 STEPS = 8  # per timed epoch
@@ -47,24 +42,6 @@ class CpuRandom(TorchFunctionMode):
         return func(*args, **kwargs)
 
 
-def build(preset_name, settings, hardware):
-    params = validate(override(preset(preset_name), settings))
-    side, batch_size = store_side(params.data.image_size), params.train.batch_size
-    coarse = np.random.default_rng(0).integers(256, size=(64, side // 8, side // 8, 3), dtype=np.uint8)
-    store, rows = coarse.repeat(8, 1).repeat(8, 2), np.arange(STEPS * batch_size) % 64
-    data = TrainingSet(Shelf(store, rows), rows % 2, Shelf(store, rows[::-1]), Shelf(store), np.arange(64) % 2)
-    torch.manual_seed(0)
-    is_adain = params.stylize.stylizer == "adain"
-    stylizer = AdainStylizer(params.stylize.adain_depth) if is_adain else FourierStylizer()
-    styles = stylizer.describe(as_float(torch.from_numpy(store[:4]))).repeat(16, 1)
-    return prepare(params, data, StyleBank(stylizer, styles), hardware)
-
-
-def first_batch(method, plan, hardware):
-    batch = method.load(np.arange(plan.batch_size), 0, np.random.default_rng(0))
-    return {name: hardware.upload(value) for name, value in (batch | {"progress": torch.tensor(0.5)}).items()}
-
-
 def outcome(method, losses):
     return losses.cpu(), torch.cat([w.grad.flatten().cpu() for w in method.parameters() if w.grad is not None])
 
@@ -79,11 +56,11 @@ def check(name):
     devices, ways = [], []
     with torch.backends.cudnn.flags(enabled=True, allow_tf32=False):
         for hardware in (Hardware("cpu", "fp32"), Hardware("cuda", "fp32")):
-            method, plan = build("cpu", settings, hardware)
+            method, plan = build(make_params("cpu", settings), hardware, STEPS)
             with CpuRandom():
                 devices.append(outcome(method, Step(method, hardware)(first_batch(method, plan, hardware))))
         for kind in (Step, GraphedStep):
-            method, plan = build("cpu", settings, hardware)
+            method, plan = build(make_params("cpu", settings), hardware, STEPS)
             step, batch = kind(method, hardware), first_batch(method, plan, hardware)
             for number in range(6):
                 torch.manual_seed(number)
@@ -95,53 +72,48 @@ def check(name):
     return max(found) < 0.02
 
 
-def matrix_rate():
-    matrix = torch.randn(8192, 8192, device="cuda", dtype=torch.bfloat16)
-    for _ in range(2):
-        torch.cuda.synchronize()
-        started = time.perf_counter()
-        for _ in range(20):
-            matrix @ matrix
-        torch.cuda.synchronize()
-    return 20 * 2 * 8192**3 / (time.perf_counter() - started)
+def plain_rate(params):
+    """The same networks in eager fp32, fed by a DataLoader. Also the step's FLOP per image."""
+    hardware = Hardware("cuda", "fp32")
+    with patch.object(Shelf, "move_if_it_fits"):
+        method, plan = build(params, hardware, STEPS)
+    method.to(memory_format=torch.contiguous_format)
+    flop = flop_per_image(method, plan, hardware)
+    step, optimizer = Step(method, hardware), torch.optim.AdamW(method.parameters(), 1e-5)
+
+    def collate(positions):
+        return method.load(np.array(positions), 0, np.random.default_rng(0)) | {"progress": torch.tensor(0.5)}
+
+    marks = []
+    for batch in DataLoader(range(plan.images), plan.batch_size, num_workers=4, collate_fn=collate, pin_memory=True):
+        losses = step({name: hardware.upload(value) for name, value in batch.items()})
+        optimizer.step()
+        method.after_step(0.5)
+        losses.cpu()
+        marks.append(time.perf_counter())
+    return (STEPS - 2) * plan.batch_size / (marks[-1] - marks[1]), flop
 
 
 def measure(name, compiled, peak):
     preset_name, batch_size = PAPER_SIZE[name]
     settings = {"method": name, "train.batch_size": batch_size, "train.epochs": 3}
-    plain = Hardware("cuda", "fp32")
-    method, plan = build(preset_name, settings, plain)
-    method.to(memory_format=torch.contiguous_format)
-    step, batch = Step(method, plain), first_batch(method, plan, plain)
-    with FlopCounterMode(display=False) as counter:
-        counter.mod_tracker.__exit__()  # its hooks do not allow a gradient within a forward pass
-        step(batch)
-        counter.mod_tracker.__enter__()
-    optimizer = torch.optim.AdamW(method.parameters(), 1e-5)
-    for _ in range(2):
-        torch.cuda.synchronize()
-        started = time.perf_counter()
-        for _ in range(3):
-            step(batch)
-            optimizer.step()
-            method.after_step(0.5)
-        torch.cuda.synchronize()
-    eager = 3 * batch_size / (time.perf_counter() - started)
-    del method, step, optimizer
+    eager, flop = plain_rate(make_params(preset_name, settings))
     gc.collect()
     torch.cuda.empty_cache()
     torch.cuda.reset_peak_memory_stats()
 
     hardware = Hardware("cuda")
-    method, plan = build(preset_name, settings | {"train.compile": compiled}, hardware)
+    method, plan = build(make_params(preset_name, settings | {"train.compile": compiled}), hardware, STEPS)
     history = fit(method, plan, hardware)
-    rate = plan.images / history[-1]["seconds"]
+    rate, memory = plan.images / history[-1]["seconds"], torch.cuda.max_memory_allocated() / 2**30
+    batch = first_batch(method, plan, hardware)
+    with patch.object(method, "load", lambda *_: dict(batch)):
+        unfed = plan.images / fit(method, plan, hardware)[-1]["seconds"]
     print(
-        f"{name}, batch {batch_size}: {rate:.0f} images/s, {rate / eager:.1f} times eager fp32 "
-        f"({eager:.0f}), "
-        f"{torch.cuda.max_memory_allocated() / 2**30:.1f} GiB, "
-        f"{counter.get_total_flops() * rate / batch_size / peak:.0%} of peak, start-up "
-        f"{history[0]['seconds']:.0f} s"
+        f"{name}, batch {batch_size}: {rate:.0f} images/s, {rate / eager:.1f} times eager fp32 ({eager:.0f}), "
+        f"{memory:.1f} GiB, {flop * rate / peak:.0%} of peak, input wait {max(0, 1 - rate / unfed):.0%}, "
+        f"start-up {history[0]['seconds']:.0f} s",
+        flush=True,
     )
 
 
@@ -151,7 +123,7 @@ def main():
     parser.add_argument("--compile", action="store_true")
     options = parser.parse_args()
     agreed = [check(name) for name in options.methods]
-    peak = matrix_rate()
+    peak = matrix_rate("cuda", torch.bfloat16, 8192)
     print(f"{torch.cuda.get_device_name()}, PyTorch {torch.__version__}: {peak / 1e12:.0f} TFLOP/s in bf16")
     for name in options.methods:
         measure(name, options.compile, peak)

@@ -1,6 +1,7 @@
 """What every flow needs."""
 
 import logging
+import re
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -9,6 +10,8 @@ from prefect import get_run_logger
 
 from ststorm.errors import InputError
 from ststorm.project.tools import Log
+
+DVC_TIPS = re.compile(r"To track the changes|To enable auto staging|\s+git add |\s+dvc config |Use `dvc push`")
 
 
 class _NoTraceback(logging.Filter):
@@ -25,7 +28,8 @@ for _logger in ("prefect.flow_runs", "prefect.task_runs"):
 
 
 def run_log() -> Log:
-    return get_run_logger().info
+    logger = get_run_logger()
+    return lambda line: DVC_TIPS.match(line) or logger.info(line)
 
 
 @contextmanager

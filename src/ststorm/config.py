@@ -15,7 +15,7 @@ Share = Annotated[float, Field(ge=0, le=1)]
 SomeShare = Annotated[float, Field(gt=0, le=1)]
 InnerShare = Annotated[float, Field(gt=0, lt=1)]
 BelowOne = Annotated[float, Field(ge=0, lt=1)]
-FiveWidths = Annotated[list[Count], Field(min_length=5, max_length=5)]
+FiveCounts = Annotated[list[Count], Field(min_length=5, max_length=5)]
 Names = Annotated[list[str], BeforeValidator(lambda v: [v] if isinstance(v, str) else v)]
 NamesOrAuto = Annotated[
     list[str] | Literal["auto"],
@@ -115,7 +115,7 @@ class LossParams(Section):
 
 
 class OptimizerParams(Section):
-    name: Literal["adamw", "lars"]
+    name: Literal["adamw", "muon", "lars"]
     lr: Positive
     betas: tuple[BelowOne, BelowOne]
     weight_decay: Weight
@@ -131,8 +131,8 @@ class Recipe(Section):
 
 class StStormParams(Recipe):
     style_backbone: str | None
-    style_widths: FiveWidths
-    style_depth: Count
+    style_widths: FiveCounts
+    style_depths: FiveCounts
     token_dim: Annotated[int, Field(ge=8, multiple_of=4)]
     hidden_tokens: Annotated[int, Field(ge=1, le=5)]
     style_crop: SomeShare
@@ -140,7 +140,7 @@ class StStormParams(Recipe):
     min_area: SomeShare
     jitter: BelowOne
     momentum: BelowOne
-    unet_widths: FiveWidths
+    unet_widths: FiveCounts
     critic_widths: Annotated[list[Count], Field(min_length=1, max_length=5)]
     critic_lr: Positive
     gan: Literal["hinge", "lsgan"]
@@ -171,6 +171,7 @@ class DecoderParams(Section):
 
 class MaskedRecipe(Recipe):
     vit: VitParams
+    whiten: bool
     decoder: DecoderParams
 
 
@@ -184,7 +185,9 @@ class HygdlParams(MaskedRecipe):
     views: Literal["online", "cached"]
     alignment: Literal["mse", "infonce", "dino"]
     injection: Literal["adain", "film", "layernorm"]
-    predictor: bool
+    projector: bool
+    student_drop: Annotated[float, Field(ge=0, le=0.9)]
+    reconstructed: SomeShare
     augment_teacher: bool
     cross_gradient: bool
 

@@ -52,8 +52,8 @@ paper-ststorm:
     loss.content_nce: 0.2
     ststorm.backbone: resnet50
     ststorm.optimizer: {name: adamw, lr: 0.0002, betas: [0.5, 0.999], weight_decay: 0.0, warmup: 0.0}
-    ststorm.style_widths: [64, 128, 256, 512, 640]
-    ststorm.style_depth: 3
+    ststorm.style_widths: [64, 128, 256, 512, 512]
+    ststorm.style_depths: [1, 1, 1, 3, 4]
     ststorm.token_dim: 256
     ststorm.style_crop: 1.0
     ststorm.content_crop: 1.0
@@ -79,6 +79,7 @@ paper-ststorm:
     ijepa.optimizer.lr: 0.0001
     ijepa.vit: {patch_size: null, width: null, depth: null}
     ijepa.decoder: {width: 384, depth: 6}
+    ijepa.whiten: false
     ijepa.momentum: 0.996
 
 # Table 5 of the paper.
@@ -99,7 +100,12 @@ paper-hygdl:
     hygdl.jitter: 0.0
     hygdl.momentum: 0.996
     hygdl.alignment: mse
-    hygdl.predictor: false
+    hygdl.whiten: false
+    hygdl.projector: false
+    hygdl.student_drop: 0.0
+    hygdl.reconstructed: 1.0
+    loss.distill: 0.15
+    mae.whiten: false
     mae.backbone: vit_small_patch16_224
     mae.optimizer.lr: 7.5e-5
     mae.vit: *whole

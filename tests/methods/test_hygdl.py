@@ -45,7 +45,9 @@ def test_the_curriculum(views):
         ("alignment", ["mse", "infonce", "dino"], "distill"),
         ("injection", ["adain", "film", "layernorm"], "self_reconstruction"),
         ("augment_teacher", [True, False], "distill"),
-        ("predictor", [True, False], "distill"),
+        ("projector", [True, False], "distill"),
+        ("student_drop", [0, 0.5], "distill"),
+        ("reconstructed", [0.25, 1], "self_reconstruction"),
     ],
 )
 def test_each_ablation_changes_its_term(key, values, term):

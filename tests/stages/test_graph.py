@@ -17,7 +17,7 @@ TRAINING = "data.augment data.batches data.ranks losses methods networks stylize
 INDIRECT = {
     "ingest": "data.splits",
     "partition": READING,
-    "stylize": f"{READING} data.ranks methods.base networks training.checkpoint",
+    "stylize": f"{READING} data.ranks methods.base networks training.checkpoint training.muon",
     "pretrain": f"{READING} tracking",
     "embed": f"{READING} data.ranks losses stylizers",
     "baselines": f"{READING} data.ranks methods.base networks stylizers",

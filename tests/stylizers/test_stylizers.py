@@ -3,13 +3,13 @@ import torch
 
 from ststorm.data.augment import as_float
 from ststorm.data.batches import Shelf
-from ststorm.networks.backbone import mean_and_std
+from ststorm.networks.statistics import mean_and_std
 from ststorm.stylizers.adain import AdainStylizer, adain
 from ststorm.stylizers.bank import StyleBank, choose_references, foreign_references
 from ststorm.stylizers.fourier import FourierStylizer, swap_amplitude
+from ststorm.training.adain_decoder import ADAIN_OPTIMIZER, AdainDecoding
 from ststorm.training.hardware import Hardware
 from ststorm.training.loop import Plan, fit
-from ststorm.training.stylization import ADAIN_OPTIMIZER, AdainDecoding
 from tests.helpers import stack
 
 IMAGES = as_float(torch.from_numpy(stack(range(4))))

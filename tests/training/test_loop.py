@@ -5,6 +5,7 @@ import torch
 from ststorm.evaluation.monitor import Monitor
 from ststorm.methods import METHODS
 from ststorm.training.loop import fit
+from ststorm.training.muon import orthogonalise
 from ststorm.training.optimizer import make_optimizer, set_learning_rate
 from ststorm.training.pretraining import frozen_copy, sample_pictures
 from ststorm.training.step import Step
@@ -69,3 +70,12 @@ def test_the_learning_rate_rises_then_falls_and_the_critics_is_scaled():
         set_learning_rate(optimizer, step, 100, warmup=0.1)
         rates.append(sorted({group["lr"] for group in optimizer.param_groups}))
     assert np.allclose(rates, [[0.05, 0.1], [0.5, 1], [0.25, 0.5]])
+
+
+def test_muons_step_keeps_a_matrixs_axes_and_evens_out_their_lengths():
+    torch.manual_seed(0)
+    left, right = torch.linalg.qr(torch.randn(2, 40, 24))[0], torch.linalg.qr(torch.randn(2, 24, 24))[0]
+    made = left.mT @ orthogonalise(left * torch.linspace(1, 20, 24) @ right) @ right.mT
+    lengths = made.diagonal(dim1=1, dim2=2)
+    assert torch.allclose(made, lengths.diag_embed(), atol=1e-4)
+    assert 0.6 < lengths.min() < lengths.max() < 1.25

@@ -4,6 +4,7 @@ import typer
 
 from ststorm.cli import flows, models, projects
 from ststorm.errors import exit_on_input_error
+from ststorm.startup import collect_rarely
 
 app = typer.Typer(
     help="Self-supervised vision that separates style from content.",
@@ -17,5 +18,6 @@ for commands in (projects, models, flows):
 
 
 def main() -> None:
+    collect_rarely()
     with exit_on_input_error():
         app(prog_name="ststorm")

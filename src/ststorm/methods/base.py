@@ -1,7 +1,7 @@
 """What the training loop asks of anything that it trains."""
 
 import math
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 from typing import Any, ClassVar
 
 import numpy as np
@@ -33,6 +33,10 @@ class Objective(nn.Module):
         Shapes stay fixed and nothing is read back, so a GPU can replay the step as a graph.
         """
         raise NotImplementedError
+
+    def parts(self, batch: Batch) -> Iterator[Losses]:
+        """The losses in groups that share no activations. Each group's are freed before the next is made."""
+        yield self(batch)
 
     def after_step(self, progress: float) -> None:
         """Update whatever gradients do not, such as teachers."""

@@ -26,7 +26,7 @@ from ststorm.stylizers.bank import StyleBank
 from ststorm.stylizers.fourier import OCTAVES, FourierStylizer
 
 TERMS = {"self_reconstruction", "distill", "cross_reconstruction"}
-PROTOTYPES = 1024
+PROTOTYPES, PROJECTOR = 1024, (512, 128)
 
 
 class HygdlEncoder(VitEncoder):
@@ -42,8 +42,8 @@ class HygdlEncoder(VitEncoder):
     def forward(self, images: Tensor, branches: Collection[str] = BRANCHES) -> Features:
         if "style" not in branches:
             return {"content": self.vit(images)[0]}
-        plain = self.stylizer(images, self.average_style.expand(len(images), -1), 1)
-        own, paired = self.vit(torch.cat([images, plain]))[0].chunk(2)
+        plain = self.stylizer(images, self.average_style.expand(images.shape[0], -1), 1)
+        own, paired = self.vit(images)[0], self.vit(plain)[0]
         return {"content": own, "style": style_residual(own, content_direction(own, paired))}
 
 
@@ -54,15 +54,17 @@ class Alignment(nn.Module):
 
     def __init__(self, dim: int, recipe: HygdlParams) -> None:
         super().__init__()
-        self.kind, self.predicts = recipe.alignment, recipe.predictor
-        self.predictor = mlp(dim, 4 * dim, dim, batch_norm=True) if recipe.predictor else nn.Identity()
+        self.kind, self.projects = recipe.alignment, recipe.projector
+        if self.projects:
+            self.projector = mlp(dim, *PROJECTOR, batch_norm=True)
+            self.teacher, dim = Teacher(self.projector, batch_statistics=True), PROJECTOR[-1]
         if self.kind == "dino":
             self.prototypes = nn.Parameter(torch.randn(PROTOTYPES, dim))
             self.register_buffer("centre", torch.zeros(PROTOTYPES))
 
     def forward(self, student: Tensor, teacher: Tensor) -> Tensor:
-        if self.predicts:  # young class tokens are nearly all alike, so a constant would match them
-            student, teacher = self.predictor(standardise(student)), standardise(teacher)
+        if self.projects:  # young class tokens are nearly all alike, so a constant would match them
+            student, teacher = self.projector(standardise(student)), standardise(self.teacher(standardise(teacher)))
         if self.kind == "mse":
             return distillation_loss(student, teacher)
         if self.kind == "infonce":
@@ -89,7 +91,7 @@ class Hygdl(Method):
         self.recipe = params.hygdl
         self.weights = nonzero(params.loss.model_dump(include=TERMS))
         self.cached_strength = params.stylize.strength
-        self.encoder = HygdlEncoder.from_params(params, self.recipe)
+        self.encoder = HygdlEncoder.from_params(params, self.recipe, data.images)
         some = np.arange(0, len(data.bank), 1 + len(data.bank) // 128)
         references = resize(as_float(data.bank[some].cpu()), self.size)
         self.encoder.average_style = FourierStylizer().describe(references).mean(dim=0, keepdim=True)
@@ -109,15 +111,17 @@ class Hygdl(Method):
 
     def forward(self, batch: Batch) -> Losses:
         views, vit = self._views(batch), self.encoder.vit
-        student, teacher = vit(views.stylized)[0], self.teacher(views.teacher)[0]
+        drop, count = self.recipe.student_drop, max(1, round(self.recipe.reconstructed * len(views.original)))
+        seen = random_mask(len(views.stylized), vit.side**2, drop, views.ramp.device)[0] if drop else None
+        student, teacher = vit(views.stylized, seen)[0], self.teacher(views.teacher)[0]
         losses = {}
         if "distill" in self.weights:
             losses["distill"] = views.ramp * self.alignment(join(student), join(teacher))
         targets = {"self_reconstruction": views.original, "cross_reconstruction": views.stylized}
         if wanted := [name for name in targets if name in self.weights]:
-            hidden, decoded = self._decode(views.original, student, teacher, wanted)
+            hidden, decoded = self._decode(views.original[:count], student[:count], teacher[:count], wanted)
             for name, predicted in zip(wanted, decoded, strict=True):
-                patches = take(vit.to_patches(targets[name]), hidden)
+                patches = take(vit.to_patches(targets[name][:count]), hidden)
                 losses[name] = masked_patch_loss(predicted, patches, normalise=False)
         if "cross_reconstruction" in losses:  # the third stage
             losses["cross_reconstruction"] = losses["cross_reconstruction"] * (views.ramp >= 1)
@@ -170,4 +174,7 @@ class Hygdl(Method):
         }
 
     def after_step(self, progress: float) -> None:
-        self.teacher.follow(self.encoder.vit, rising_momentum(self.recipe.momentum, progress))
+        momentum = rising_momentum(self.recipe.momentum, progress)
+        self.teacher.follow(self.encoder.vit, momentum)
+        if self.alignment.projects:
+            self.alignment.teacher.follow(self.alignment.projector, momentum)

@@ -23,7 +23,7 @@ class Ijepa(Method):
         super().__init__(params, data, bank)
         self.recipe = params.ijepa
         self.weights = {"prediction": 1.0}
-        self.encoder = VitEncoder.from_params(params, self.recipe)
+        self.encoder = VitEncoder.from_params(params, self.recipe, data.images)
         vit, shape = self.encoder.vit, self.recipe.decoder
         self.predictor = Predictor(vit.side**2, vit.dim, vit.dim, shape.width, shape.depth)
         self.teacher = Teacher(vit)

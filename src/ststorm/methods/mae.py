@@ -27,7 +27,7 @@ class Mae(Method):
         super().__init__(params, data, bank)
         self.recipe = params.mae
         self.weights = {"pixels": 1.0}
-        self.encoder = VitEncoder.from_params(params, self.recipe)
+        self.encoder = VitEncoder.from_params(params, self.recipe, data.images)
         vit, shape = self.encoder.vit, self.recipe.decoder
         self.decoder = Predictor(vit.side**2, vit.dim, 3 * vit.patch**2, shape.width, shape.depth)
 

@@ -5,9 +5,11 @@ from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
+from torch.nn import functional as F
 
 from ststorm.errors import InputError
-from ststorm.networks.backbone import Backbone, Normalise, mean_and_std
+from ststorm.networks.backbone import Backbone
+from ststorm.networks.statistics import Normalise, mean_and_std
 
 SCALES = 5
 TOKENS = SCALES + 1
@@ -22,7 +24,7 @@ class Style(NamedTuple):
 class ConvPyramid(nn.Module):
     """Batch norm, because instance norm would erase the contrast and brightness that style is."""
 
-    def __init__(self, widths: list[int], depth: int) -> None:
+    def __init__(self, widths: list[int], depths: list[int]) -> None:
         super().__init__()
 
         def layer(inputs: int, outputs: int, stride: int) -> nn.Module:
@@ -32,8 +34,9 @@ class ConvPyramid(nn.Module):
         self.normalise = Normalise()
         self.stages = nn.ModuleList(
             nn.Sequential(layer(inputs, outputs, 2), *(layer(outputs, outputs, 1) for _ in range(depth - 1)))
-            for inputs, outputs in pairwise([3, *widths])
+            for (inputs, outputs), depth in zip(pairwise([3, *widths]), depths, strict=True)
         )
+        _start_with_cosines(self.stages.get_submodule("0.0.0").weight)  # type: ignore[arg-type]
 
     def forward(self, images: Tensor) -> tuple[None, list[Tensor]]:
         maps = [self.normalise(images)]
@@ -42,12 +45,24 @@ class ConvPyramid(nn.Module):
         return None, maps[1:]
 
 
+@torch.no_grad()
+def _start_with_cosines(weight: Tensor) -> None:
+    """Each colour axis by each 3 x 3 cosine, with both signs; any further filters stay random.
+
+    Random filters all answer to brightness, which drowns fine texture and faint tints. These answer
+    to one thing each, and batch norm then makes them equally loud.
+    """
+    waves = F.normalize(torch.tensor([[1.0, 1, 1], [1, 0, -1], [1, -2, 1]]))
+    filters = torch.einsum("ac,bh,dw->bdachw", waves, waves, waves).flatten(0, 2)[: len(weight) // 2]
+    weight[: 2 * len(filters)] = torch.cat([filters, -filters])
+
+
 class StylePyramid(nn.Module):
     def __init__(
-        self, backbone: str | None, widths: list[int], depth: int, token_dim: int, pretrained: bool = False
+        self, backbone: str | None, widths: list[int], depths: list[int], token_dim: int, pretrained: bool = False
     ) -> None:
         super().__init__()
-        self.trunk = Backbone(backbone, pretrained) if backbone else ConvPyramid(widths, depth)
+        self.trunk = Backbone(backbone, pretrained) if backbone else ConvPyramid(widths, depths)
         self.widths = [shape[0] for shape in self.trunk.shapes(64)[1]] if isinstance(self.trunk, Backbone) else widths
         if len(self.widths) != SCALES:
             raise InputError(f"ststorm.style_backbone needs five scales; {backbone} has {len(self.widths)}")

@@ -14,6 +14,7 @@ class Teacher(nn.Module):
         super().__init__()
         self.batch_statistics = batch_statistics
         self.net = copy.deepcopy(student).requires_grad_(False)
+        self.pairs: tuple[list[torch.Tensor], list[torch.Tensor]] | None = None
         self.train()
 
     def train(self, mode: bool = True) -> Self:
@@ -27,4 +28,6 @@ class Teacher(nn.Module):
         def floats(net: nn.Module) -> list[torch.Tensor]:
             return [*net.parameters(), *(buffer for buffer in net.buffers() if buffer.is_floating_point())]
 
-        torch._foreach_lerp_(floats(self.net), floats(student), 1 - momentum)
+        # Listed once: walking the modules takes longer than a GPU's update.
+        self.pairs = self.pairs or (floats(self.net), floats(student))
+        torch._foreach_lerp_(*self.pairs, 1 - momentum)

@@ -3,10 +3,12 @@
 import torch
 from timm.layers import build_sincos2d_pos_embed
 from torch import Tensor, nn
+from torch.nn import functional as F
 
 from ststorm.errors import InputError
-from ststorm.networks.backbone import Normalise, create_timm, is_plain_vit
+from ststorm.networks.backbone import create_timm, is_plain_vit
 from ststorm.networks.masks import take
+from ststorm.networks.statistics import Normalise
 
 
 class MaskedVit(nn.Module):
@@ -40,22 +42,46 @@ class MaskedVit(nn.Module):
             with torch.no_grad():
                 self.net.pos_embed[0, -(self.side**2) :] = 0.25 * build_sincos2d_pos_embed([self.side] * 2, self.dim)
 
+    @torch.no_grad()
+    def whiten(self, images: Tensor) -> None:
+        """Fix the patch embedding so that these patches' main components are all equally loud.
+
+        Raw patches are nearly all brightness, and a short run never learns to hear their edges.
+        """
+        patches, embed = self._cut(self.normalise(images)).flatten(0, 1), self.net.patch_embed.proj
+        energy, axes = torch.linalg.eigh(patches.T @ patches / len(patches))
+        count = min(self.dim // 2, len(energy))
+        components = (axes * (energy.clamp(min=0) + 1e-3).rsqrt()).T[-count:]
+        weight = torch.linalg.qr(torch.randn(self.dim, count))[0] @ components / 2
+        embed.weight.copy_(weight.view(-1, self.patch, self.patch, 3).permute(0, 3, 1, 2))
+        embed.weight.requires_grad_(False)
+
     def forward(self, images: Tensor, visible: Tensor | None = None) -> tuple[Tensor, Tensor]:
         """The class token [batch, dim] and the (visible) patches' tokens [batch, count, dim]."""
         prefix = self.net.num_prefix_tokens
-        tokens = self.net._pos_embed(self.net.patch_embed(self.normalise(images)))
-        if visible is not None:
-            tokens = torch.cat([tokens[:, :prefix], take(tokens[:, prefix:], visible)], dim=1)
+        # A linear layer on the visible patches alone, where timm convolves the whole image.
+        embed, patches = self.net.patch_embed, self._cut(self.normalise(images))
+        tokens = F.linear(
+            patches if visible is None else take(patches, visible),
+            embed.proj.weight.permute(0, 2, 3, 1).flatten(1),
+            embed.proj.bias,
+        )
+        placed = self.net._pos_embed(tokens.new_zeros(1, self.side**2, self.dim))[0]  # prefix tokens, then positions
+        positions = placed[prefix:] if visible is None else F.embedding(visible, placed[prefix:])
+        tokens = torch.cat([placed[:prefix].expand(images.shape[0], -1, -1), embed.norm(tokens) + positions], dim=1)
         tokens = self.net.norm(self.net.blocks(self.net.norm_pre(tokens)))
         return tokens[:, 0], tokens[:, prefix:]
 
     def to_patches(self, images: Tensor) -> Tensor:
         """[batch, place, pixels], at about unit variance."""
-        grid = ((images - 0.5) * 4).reshape(-1, 3, self.side, self.patch, self.side, self.patch)
-        return grid.permute(0, 2, 4, 1, 3, 5).reshape(len(images), self.side**2, -1)
+        return self._cut((images - 0.5) * 4)
+
+    def _cut(self, images: Tensor) -> Tensor:
+        grid = images.unflatten(3, (self.side, self.patch)).unflatten(2, (self.side, self.patch))
+        return grid.permute(0, 2, 4, 3, 5, 1).reshape(-1, self.side**2, 3 * self.patch**2)
 
     def paint(self, images: Tensor, patches: Tensor, places: Tensor) -> Tensor:
         """`images` with the patches at `places` replaced."""
         every = self.to_patches(images).scatter(1, places[..., None].expand_as(patches), patches.float())
-        grid = every.view(-1, self.side, self.side, 3, self.patch, self.patch)
-        return grid.permute(0, 3, 1, 4, 2, 5).reshape(images.shape) / 4 + 0.5
+        grid = every.view(-1, self.side, self.side, self.patch, self.patch, 3)
+        return grid.permute(0, 5, 1, 3, 2, 4).reshape(images.shape) / 4 + 0.5

@@ -7,9 +7,11 @@ from pathlib import Path
 from ststorm.errors import InputError, exit_on_input_error
 from ststorm.params import read_params
 from ststorm.stages.fingerprints import fingerprint
+from ststorm.startup import collect_rarely
 
 
 def main() -> None:
+    collect_rarely()
     stage, *arguments = sys.argv[1:]
     with exit_on_input_error():
         params = read_params(Path())  # before the slow imports

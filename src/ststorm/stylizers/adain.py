@@ -4,7 +4,7 @@ from itertools import pairwise
 
 from torch import Tensor, nn
 
-from ststorm.networks.backbone import Normalise, create_timm, mean_and_std
+from ststorm.networks.statistics import Normalise, mean_and_std
 from ststorm.stylizers.base import Stylizer
 
 VGG = "vgg16.tv_in1k"
@@ -34,8 +34,8 @@ class AdainStylizer(Stylizer):
             self.decoder.extend([*_conv(inputs, outputs), nn.Upsample(scale_factor=2), *_conv(outputs, outputs)])
         self.decoder.append(_conv(widths[-1], 3)[0])
 
-    def load_vgg(self) -> None:
-        published = [layer for layer in create_timm(VGG, pretrained=True).features if isinstance(layer, nn.Conv2d)]
+    def load_vgg(self, vgg: nn.Module) -> None:
+        published = [layer for layer in vgg.get_submodule("features").children() if isinstance(layer, nn.Conv2d)]
         own = [layer for layer in self.stages.modules() if isinstance(layer, nn.Conv2d)]
         for target, source in zip(own, published, strict=False):
             target.load_state_dict(source.state_dict())

@@ -27,27 +27,34 @@ class FourierStylizer(Stylizer):
 
     def forward(self, images: Tensor, styles: Tensor, strength: float | Tensor) -> Tensor:
         own, spectrum, bands = self._analyse(images)
+        down, across = (_cosines(length, images.device) for length in images.shape[-2:])
         with torch.autocast(images.device.type, enabled=False):
             change = styles.view_as(own) - own
             log_gains = change[..., 1:].clamp(-MAX_LOG_GAIN, MAX_LOG_GAIN) * strength
-            gain = (log_gains @ bands).exp().view(*spectrum.shape[:-1], 1)
-            planes = torch.fft.irfft2(torch.view_as_complex(spectrum * gain), images.shape[-2:], norm="forward")
+            planes = down.T @ (spectrum * (log_gains @ bands).exp().view_as(spectrum)) @ across
             planes = planes.flatten(2) + change[..., :1] * strength
             return (self.opponent.T @ planes).view(images.shape).clamp(0, 1)
 
     def _analyse(self, images: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         """[batch, 3, mean and log energies], the spectrum, and weights [octave, frequency]."""
         height, width = images.shape[-2:]
+        down, across = (_cosines(length, images.device) for length in (height, width))
         with torch.autocast(images.device.type, enabled=False):
             planes = (self.opponent @ images.float().flatten(2)).view(images.shape)
-            spectrum = torch.view_as_real(torch.fft.rfft2(planes, norm="forward"))
-            radius = _cycles(height, width, images.device).flatten()
+            spectrum = down @ planes @ across.T / (height * width)
+            rows, columns = (torch.arange(length, device=images.device) / 2 for length in (height, width))
+            radius = (rows[:, None].square() + columns.square()).sqrt().flatten()
             octave = radius.clamp(1, 2 ** (OCTAVES - 1)).log2()
             centres = torch.arange(OCTAVES, device=images.device)[:, None]
             bands = (1 - (octave - centres).abs()).relu() * (radius > 0)
-            power = (spectrum[..., 0].square() + spectrum[..., 1].square()).flatten(2)
-            energies = (power @ bands.T + 1e-6).log() / 2
-        return torch.cat([spectrum[..., 0, :1, 0], energies], dim=-1), spectrum, bands
+            energies = (spectrum.square().flatten(2) @ bands.T + 1e-6).log() / 2
+        return torch.cat([spectrum[..., 0, :1], energies], dim=-1), spectrum, bands
+
+
+def _cosines(length: int, device: torch.device) -> Tensor:
+    """The cosine transform, [frequency, place]. Unlike the FFT it does not wrap edges round, and ONNX has it."""
+    steps = torch.arange(length, device=device).float()
+    return torch.cos(math.pi / length * steps[:, None] * (steps + 0.5)) * (1 + steps.clamp(max=1)).sqrt()[:, None]
 
 
 def swap_amplitude(images: Tensor, references: Tensor, strength: float | Tensor, band: float = 0.1) -> Tensor:
@@ -58,12 +65,7 @@ def swap_amplitude(images: Tensor, references: Tensor, strength: float | Tensor,
     height, width = images.shape[-2:]
     spectrum = torch.fft.rfft2(images.float())
     amplitude = spectrum.abs()
-    low = _cycles(height, width, images.device) <= band * height / 2
+    down = torch.fft.fftfreq(height, 1 / height, device=images.device)
+    low = torch.hypot(down[:, None], torch.fft.rfftfreq(width, 1 / width, device=images.device)) <= band * height / 2
     wanted = amplitude + (torch.fft.rfft2(references.float()).abs() - amplitude) * strength * low
     return torch.fft.irfft2(spectrum * ((wanted + 1e-6) / (amplitude + 1e-6)), (height, width)).clamp(0, 1)
-
-
-def _cycles(height: int, width: int, device: torch.device) -> Tensor:
-    """Cycles per picture of each rfft2 coefficient."""
-    down, across = (torch.arange(count, device=device).float() for count in (height, width // 2 + 1))
-    return (torch.minimum(down, height - down)[:, None].square() + across.square()).sqrt()  # ONNX has no fftfreq

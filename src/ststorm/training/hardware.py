@@ -8,6 +8,7 @@ import torch
 from torch import Tensor, nn
 
 from ststorm.errors import InputError
+from ststorm.networks.small_maps import SmallMapConv
 
 Net = TypeVar("Net", bound=nn.Module)
 Value = TypeVar("Value")
@@ -54,6 +55,7 @@ class Hardware:
         for module in net.to(self.device).modules():
             if isinstance(module, nn.Conv2d):
                 module.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+                SmallMapConv.adopt(module)
             elif hasattr(module, "fused_attn"):
                 # The CPU's fused attention has a very slow backward pass.
                 module.fused_attn = self.is_gpu or not torch.is_grad_enabled()  # type: ignore[assignment]

@@ -1,5 +1,6 @@
 """Running out of memory: saying what to lower, and finding a batch size that does not."""
 
+import gc
 import os
 import resource
 from collections.abc import Callable, Iterator
@@ -48,6 +49,7 @@ def _memory_bytes() -> int:
 def largest_batch(build: Callable[[], Method], hardware: Hardware) -> int:
     """Of all ranks together. A trial changes queues and statistics, so it builds a method of its own."""
     for size in BATCH_SIZES[:-1]:
+        gc.collect()  # the trial before
         with suppress(OutOfMemory), within_memory(hardware, "train.batch_size"):
             _try_a_step(build(), max(2, round(size * HEADROOM / hardware.ranks)), hardware)
             return size

@@ -8,6 +8,7 @@ from timm.optim import Lars
 
 from ststorm.config import OptimizerParams
 from ststorm.methods.base import Objective
+from ststorm.training.muon import Muon, suits_muon
 
 
 def make_optimizer(objective: Objective, settings: OptimizerParams) -> torch.optim.Optimizer:
@@ -17,14 +18,21 @@ def make_optimizer(objective: Objective, settings: OptimizerParams) -> torch.opt
     for name, weight in objective.named_parameters():
         if weight.requires_grad:
             decays = weight.ndim > 1 and not name.endswith(("position", "pos_embed", "cls_token"))
-            groups[scales.get(weight, 1.0), decays].append(weight)
+            groups[scales.get(weight, 1.0), decays, decays and settings.name == "muon" and suits_muon(weight)].append(
+                weight
+            )
     listed = [
-        {"params": weights, "peak_lr": settings.lr * scale, "weight_decay": settings.weight_decay * decays}
-        for (scale, decays), weights in groups.items()
+        {
+            "params": weights,
+            "peak_lr": settings.lr * scale,
+            "weight_decay": settings.weight_decay * decays,
+            "orthogonal": orthogonal,
+        }
+        for (scale, decays, orthogonal), weights in groups.items()
     ]
     if settings.name == "lars":
         return Lars(listed, settings.lr, momentum=settings.betas[0])
-    return torch.optim.AdamW(listed, settings.lr, settings.betas, fused=True)
+    return (Muon if settings.name == "muon" else torch.optim.AdamW)(listed, settings.lr, settings.betas, fused=True)
 
 
 def set_learning_rate(optimizer: torch.optim.Optimizer, step: int, steps: int, warmup: float) -> None:

@@ -1,5 +1,7 @@
 """One forward and backward pass. On one GPU it is recorded once and replayed as a CUDA graph."""
 
+from collections.abc import Iterator
+
 import torch
 from torch import Tensor, nn
 
@@ -29,18 +31,18 @@ class Step:
 
     def __init__(self, objective: Objective, hardware: Hardware) -> None:
         self.objective, self.hardware = objective, hardware
-        self.weights = torch.tensor(list(objective.weights.values()), device=hardware.device)
 
     def __call__(self, batch: Batch) -> Tensor:
         self.objective.zero_grad()
-        with self.hardware.autocast():
-            named = self.forward(batch)
-        losses = torch.stack([named[name].float() for name in self.objective.weights])
-        (losses * self.weights).sum().backward()
-        return losses.detach()
+        weights, parts, losses = self.objective.weights, self.objective.parts(batch), {}
+        while part := self.forward(parts):
+            torch.stack([loss.float() * weights[name] for name, loss in part.items()]).sum().backward()
+            losses |= {name: loss.detach().float() for name, loss in part.items()}
+        return torch.stack([losses[name] for name in weights])
 
-    def forward(self, batch: Batch) -> Losses:
-        return self.objective(batch)
+    def forward(self, parts: Iterator[Losses]) -> Losses | None:
+        with self.hardware.autocast():
+            return next(parts, None)
 
 
 class SharedStep(Step):
@@ -52,9 +54,9 @@ class SharedStep(Step):
         self.hardware.average([losses, *gradients])
         return losses
 
-    def forward(self, batch: Batch) -> Losses:
+    def forward(self, parts: Iterator[Losses]) -> Losses | None:
         with JoinedBatch():
-            return self.objective(batch)
+            return super().forward(parts)
 
 
 class GraphedStep(Step):

@@ -1,6 +1,6 @@
 """The whole objective (eq. 33 and 34), and the rounds that feed it (eq. 2)."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 from typing import Any, cast
 
 import numpy as np
@@ -50,7 +50,7 @@ class StStorm(Method):
         pyramid = {
             "backbone": recipe.style_backbone,
             "widths": recipe.style_widths,
-            "depth": recipe.style_depth,
+            "depths": recipe.style_depths,
             "token_dim": recipe.token_dim,
         }
         self.encoder = StormEncoder(params.backbone, pyramid, params.model.pretrained)
@@ -94,20 +94,21 @@ class StStorm(Method):
         return Round(*self._whole(torch.cat(parts)).split([len(part) for part in parts]))
 
     def forward(self, batch: Batch) -> Losses:
+        return {name: loss for part in self.parts(batch) for name, loss in part.items()}
+
+    def parts(self, batch: Batch) -> Iterator[Losses]:
         images, leading = as_float(batch["images"]), self._round(batch)
         positives = as_float(batch["stylized"]) if "stylized" in batch else images
-        losses: Losses = {}
         if self.style_jepa.weights:
-            losses |= self.style_jepa(images, self.encoder.style, self.style_teacher)
+            yield self.style_jepa(images, self.encoder.style, self.style_teacher)
         if self.transfer.weights:
             generative, first, second = self.transfer(leading, self.encoder.style, self.style_teacher)
-            losses |= generative
+            yield generative
         else:  # with no generator, the cache supplies every stylization
             first = resize(positives[: len(leading.sources)], self.size)
             second = diversify(leading, first, self.recipe.spectral)
         if self.content.weights:
-            losses |= self.content(images, positives, first, second)
-        return losses
+            yield self.content(images, positives, first, second)
 
     def pictures(self, batch: Batch) -> dict[str, Tensor]:
         sources = self._whole(batch["images"][:PICTURES])

@@ -1,0 +1,94 @@
+"""How close a training step comes to the hardware's limit, on a CPU.
+
+python benchmarks/steps.py overhead    each method's whole step against its bare networks
+python benchmarks/steps.py paper       the paper-ststorm preset against its authors' code
+"""
+
+import resource
+import sys
+from contextlib import ExitStack
+from itertools import count
+from unittest.mock import patch
+
+import torch
+from common import alternate, build, first_batch, flop_per_image, make_params, matrix_rate, seconds
+
+from ststorm.methods import METHODS
+from ststorm.training.hardware import Hardware
+from ststorm.training.loop import fit
+from ststorm.training.optimizer import make_optimizer
+from ststorm.training.step import Step
+
+AUTHORS_FLOP = 972e9  # their code, for one image through stylization and reconstruction, at the fp32 matrix rate
+INPUT_WORK = "as_float blur crop random_boxes random_crop recolour resize solarize swap_amplitude".split()  # noqa: SIM905
+
+
+def bare_rate(method, plan, hardware, steps):
+    """Networks, losses, optimiser and teachers, with every view made once and then reused."""
+    made, calls = {}, count()
+
+    def remembered(function):
+        def replay(*args, **kwargs):
+            number = next(calls)
+            if number not in made:
+                made[number] = function(*args, **kwargs)
+            return made[number]
+
+        return replay
+
+    step, batch, optimizer = (
+        Step(method, hardware),
+        first_batch(method, plan, hardware),
+        make_optimizer(method, plan.optimizer),
+    )
+
+    def train(times):
+        nonlocal calls
+        for _ in range(times):
+            calls = count()
+            step(batch)
+            optimizer.step()
+            method.after_step(0.5)
+
+    with ExitStack() as patches:
+        patches.enter_context(patch.object(method.bank, "forward", remembered(method.bank.forward)))
+        for module in [each for name, each in sys.modules.items() if name.startswith("ststorm.methods.")]:
+            for name in set(INPUT_WORK) & set(vars(module)):
+                patches.enter_context(patch.object(module, name, remembered(getattr(module, name))))
+        train(1)
+        return steps * plan.batch_size / seconds(lambda: train(steps))
+
+
+def overhead(hardware, steps=6):
+    for name in METHODS:
+        method, plan = build(make_params("cpu", {"method": name, "train.epochs": 2}), hardware, steps)
+        rates = alternate(
+            {
+                "whole": lambda method=method, plan=plan: plan.images / fit(method, plan, hardware)[-1]["seconds"],
+                "bare": lambda method=method, plan=plan: bare_rate(method, plan, hardware, steps),
+            }
+        )
+        print(f"{name}: {rates['whole']:.0f} images/s, {rates['whole'] / rates['bare']:.0%} of the bare networks' rate")
+
+
+def paper(hardware):
+    method, plan = build(make_params("paper-ststorm", {"train.epochs": 4}), hardware, steps=1)
+    limits = []
+    fit(
+        method,
+        plan,
+        hardware,
+        [lambda record: limits.append((record["seconds"], matrix_rate("cpu", torch.float32, 1024)))],
+    )
+    each, limit = (sorted(column)[1] for column in zip(*limits[1:], strict=True))
+    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6
+    flop = flop_per_image(*build(make_params("paper-ststorm", {"train.batch_size": 2}), hardware, 1), hardware)
+    print(
+        f"{each / 8:.2f} s an image in {hardware.precision}, {peak:.1f} GB; fp32 matrix rate {limit / 1e9:.0f} GFLOP/s"
+    )
+    print(f"An estimated {AUTHORS_FLOP / limit / (each / 8):.1f} times the authors' code")
+    print(f"{flop / 1e9:.0f} GFLOP an image, done at {flop * 8 / each / limit:.0%} of that rate")
+
+
+if __name__ == "__main__":
+    {"overhead": overhead, "paper": paper}[sys.argv[1]](Hardware("cpu"))

@@ -1,0 +1,58 @@
+"""Muon (Jordan et al., 2024): each matrix moves along its momentum with all singular values near 1.
+
+PyTorch's and timm's iterate in bf16, one matrix at a time, which is very slow on a CPU without bf16.
+"""
+
+from collections import defaultdict
+from typing import Any
+
+import torch
+from torch import Tensor
+
+MOMENTUM, ITERATIONS = 0.9, 4
+LINEAR, CUBIC, QUINTIC = 3.4445, -4.775, 2.0315  # the published Newton-Schulz polynomial
+MIN_SIDE = 24  # thinner matrices, such as a first or last layer, do better with Adam
+
+
+class Muon(torch.optim.AdamW):
+    """Groups marked `orthogonal` take Muon's step, scaled to be as large as Adam's; the rest take AdamW's."""
+
+    @torch.no_grad()
+    def step(self, closure: Any = None) -> None:
+        alike = defaultdict(list)
+        for number, group in enumerate(self.param_groups):
+            for weight in group["params"] if group["orthogonal"] else ():
+                if weight.grad is not None:
+                    alike[number, len(weight), weight[0].numel()].append(weight)
+        for (number, rows, columns), weights in alike.items():
+            group, slopes = self.param_groups[number], [weight.grad for weight in weights]
+            for weight in weights:
+                if "momentum" not in self.state[weight]:  # AdamW's loader expects a step
+                    self.state[weight] = {"momentum": torch.zeros_like(weight), "step": torch.zeros(())}
+            momenta = [self.state[weight]["momentum"] for weight in weights]
+            torch._foreach_lerp_(momenta, slopes, 1 - MOMENTUM)
+            ahead = torch.stack(torch._foreach_lerp(slopes, momenta, MOMENTUM))
+            steps = orthogonalise(ahead.reshape(-1, rows, columns)).reshape(ahead.shape)
+            torch._foreach_mul_(weights, 1 - group["lr"] * group["weight_decay"])
+            torch._foreach_add_(weights, steps.unbind(), alpha=-group["lr"] * max(rows, columns) ** 0.5 / 4)
+        groups = self.param_groups
+        self.param_groups = [group for group in groups if not group["orthogonal"]]
+        super().step()
+        self.param_groups = groups
+
+
+def suits_muon(weight: Tensor) -> bool:
+    return weight.ndim > 1 and min(len(weight), weight[0].numel()) >= MIN_SIDE
+
+
+def orthogonalise(matrices: Tensor) -> Tensor:
+    """[batch, rows, columns]."""
+    if matrices.shape[1] > matrices.shape[2]:
+        return orthogonalise(matrices.mT).mT
+    matrices = matrices / (matrices.norm(dim=(1, 2), keepdim=True) + 1e-7)
+    for _ in range(ITERATIONS):
+        gram = matrices @ matrices.mT
+        matrices = torch.baddbmm(
+            matrices, torch.baddbmm(gram, gram, gram, beta=CUBIC, alpha=QUINTIC), matrices, beta=LINEAR
+        )
+    return matrices

@@ -77,7 +77,7 @@ ststorm:
   backbone: resnet10t  # the content branch
   optimizer: {name: adamw, lr: 0.001, betas: [0.9, 0.99], weight_decay: 0.05, warmup: 0.05}
   style_backbone: null  # a timm name, or null for the pyramid of style_widths
-  style_widths: [48, 96, 192, 256, 384]
+  style_widths: [48, 64, 128, 128, 128]
   style_depths: [1, 1, 1, 1, 1]  # convolutions per scale
   token_dim: 128
   hidden_tokens: 3  # of the six

@@ -50,7 +50,11 @@ class Prefect:
         return run(project, "ststorm", *arguments, env=self.env | env)
 
     def post(self, path, **body):
-        return httpx.post(self.env["PREFECT_API_URL"] + path, json=body, timeout=60).raise_for_status().json()
+        def answer():  # 503 means that its SQLite file is busy
+            response = httpx.post(self.env["PREFECT_API_URL"] + path, json=body, timeout=60)
+            return response.status_code != 503 and response
+
+        return wait_for(answer).raise_for_status().json()
 
     def named(self, kind, flow, name):
         return self.post(f"/{kind}/filter", flows={"name": {"any_": [flow]}}, deployments={"name": {"any_": [name]}})
@@ -89,7 +93,7 @@ def test_a_schedule_trains_in_another_clone_through_a_killed_worker_and_retraini
     deployments["deployments"][1]["schedules"] = [{"interval": 10**7, "anchor_date": soon}]
     write_yaml(deployments, project / "prefect.yaml")
     clone = with_clone(project)
-    edit_params(project, {"train.epochs": 50})  # and not committed
+    edit_params(project, {"train.epochs": 20})  # and not committed
     prefect.ststorm(project, "deploy")
     prefect.start(project, "ststorm", "worker", "cpu")
     worker = prefect.start(clone, "ststorm", "worker", "gpu")

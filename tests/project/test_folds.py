@@ -5,17 +5,14 @@ import dvc.api
 
 from ststorm.project.folds import run_folds
 from ststorm.project.init import init_project
-from ststorm.project.tools import run
-from tests.helpers import TINY, write_pictures
+from tests.helpers import TINY, commit, write_pictures
 
 
 def test_each_domain_is_held_out_in_turn(tmp_path):
     names = [f"{domain}/{label}/{n}.png" for domain, label, n in product(("oil paint", "photo"), "ab", range(10))]
     project = tmp_path / "project"
     init_project(project, write_pictures(tmp_path / "photos", names), "cpu", True, TINY)
-    run(project, "git", "config", "user.name", "ststorm tests")
-    run(project, "git", "config", "user.email", "tests@example.invalid")
-    run(project, "git", "commit", "--allow-empty", "-m", "Start")
+    commit(project)
     table = run_folds(project, ["method=hygdl"], "trial")
     assert list(table.columns) == ["oil paint", "photo", "mean"]
     assert table.loc[("method=hygdl", "label", "untrained_content")].between(0, 100).all()

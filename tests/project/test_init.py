@@ -1,15 +1,20 @@
 import json
+from pathlib import Path
 
 import pandas as pd
 import pytest
+import timm
+from safetensors.torch import save_file
 from typer.testing import CliRunner
 
+import ststorm
 from ststorm.cli import app
 from ststorm.errors import InputError
+from ststorm.networks.backbone import create_timm
 from ststorm.params import read_yaml
 from ststorm.project.init import init_project
 from ststorm.project.tools import run
-from tests.helpers import TINY, write_pictures
+from tests.helpers import STAGES, TINY, run_stages, write_pictures
 
 
 def test_init_writes_what_it_inferred_and_only_reads_the_data(tmp_path):
@@ -52,23 +57,36 @@ def test_a_refused_init_leaves_nothing_behind(tmp_path, project, settings, messa
     assert sorted(path.name for path in tmp_path.rglob("*")) == ["1.png", "photos"]
 
 
-def test_unlabelled_images_pretrain_and_embed_and_later_additions_keep_their_splits(tmp_path):
-    project, names = tmp_path / "project", [f"{'ab'[n % 2]}/{n}.png" for n in range(60)]
-    source = write_pictures(tmp_path / "photos", names[:30])
-    init_project(project, source, "cpu", True, TINY | {"method": "mae", "data.tasks": []})
-    assert "pretrain and embed only" in run(project, "dvc", "repro")
-    assert json.loads((project / "metrics/probe.json").read_text()) == {}
-    assert (project / "outputs/model/encoder.safetensors").exists()
+def test_unlabelled_images_pretrain_and_embed_and_later_additions_keep_their_splits(tmp_path, capsys):
+    names, settings = [f"{'ab'[n % 2]}/{n}.png" for n in range(60)], {"method": "mae"}
+    write_pictures(tmp_path / "data", names[:30])
+    run_stages(tmp_path, settings | {"data.tasks": []}, f"{STAGES} finetune transfer report")
+    assert "pretrain and embed only" in capsys.readouterr().err
+    assert json.loads((tmp_path / "metrics/probe.json").read_text()) == {}
+    assert ststorm.load(tmp_path).embed(tmp_path / "data").shape == (30, 96)
 
     def splits():
-        log = run(project, "dvc", "repro", "partition")
-        return log, pd.read_parquet(project / "outputs/partition/splits.parquet").set_index("sha").split
+        run_stages(tmp_path, settings, "ingest partition")
+        return pd.read_parquet(tmp_path / "outputs/partition/splits.parquet").set_index("sha").split
 
-    params = project / "params.yaml"
-    params.write_text(params.read_text().replace("tasks: []", "tasks: [label]"))
-    _, before = splits()
+    before = splits()
     assert set(before) == {"train", "validation", "test"}
-    write_pictures(project / "data", names)
-    log, after = splits()
-    assert "Decoded 30 new files" in log
+    write_pictures(tmp_path / "data", names)
+    after = splits()
+    assert "Decoded 30 new files" in capsys.readouterr().err
     assert after[before.index].equals(before)
+
+
+def test_pretrained_weights_can_come_from_a_file(tmp_path, monkeypatch):
+    published = timm.create_model("test_resnet").state_dict()
+    save_file(published, tmp_path / "model.safetensors")
+    source, file = write_pictures(tmp_path / "photos", ["1.png"]), str(tmp_path / "model.safetensors")
+    with pytest.raises(InputError, match=r"cannot load .*model\.safetensors"):
+        init_project(tmp_path / "project", source, "cpu", False, TINY, [f"resnet18={file}"])
+    with pytest.raises(InputError, match=r"put its weights in weights/test_resnet\.safetensors"):
+        create_timm("test_resnet", pretrained=True)
+    init_project(tmp_path / "project", source, "cpu", False, TINY, [file])
+    monkeypatch.chdir(tmp_path / "project")
+    assert create_timm("test_resnet.r160_in1k", pretrained=True).bn1.weight.equal(published["bn1.weight"])
+    assert create_timm("test_resnet", pretrained=True).conv1[0].weight.equal(published["conv1.0.weight"])
+    assert "weights/test_resnet.safetensors\n" not in run(Path(), "git", "ls-files")

@@ -1,13 +1,15 @@
-"""One small project through real DVC and MLflow. Each test leaves it as it was committed."""
+"""One small project, made as the README says, through real DVC and MLflow. Each test leaves it as it was committed."""
 
 import contextlib
 import json
 import os
 import re
+import shlex
 import shutil
 import signal
 import subprocess
 import sys
+import sysconfig
 from pathlib import Path
 
 import dvc.api
@@ -18,11 +20,10 @@ from mlflow import MlflowClient
 
 from ststorm.errors import InputError
 from ststorm.params import read_yaml
-from ststorm.project.init import init_project
 from ststorm.project.tools import environment, run
 from ststorm.sample import write_sample
 from ststorm.stages.fingerprints import fingerprint
-from tests.helpers import ODD_CLASS, TINY, commit, edit_params, wait_for
+from tests.helpers import ODD_CLASS, ROOT, TINY, commit, edit_params, wait_for
 
 pytestmark = pytest.mark.xdist_group("pipeline")
 FEATURES = {f"{prefix}{name}" for prefix in ("", "untrained_") for name in ("style", "content", "fused")}
@@ -41,25 +42,46 @@ def mlflow_runs(project):
     return client, client.search_runs([client.get_experiment_by_name(project.name).experiment_id])
 
 
+def install_wheel(root):
+    """Into a new environment, which borrows this one's libraries but not its ststorm."""
+    run(ROOT, sys.executable, "-m", "hatchling", "build", "-t", "wheel", "-d", str(root))
+    run(root, "uv", "venv", "--python", sys.executable, "env")
+    run(root, "uv", "pip", "install", "--offline", "--no-deps", "--python", "env", str(next(root.glob("*.whl"))))
+    (next(root.glob("env/lib/*/site-packages")) / "libraries.pth").write_text(sysconfig.get_path("purelib"))
+
+
+def dvc_in(project, *arguments, **options):
+    return run(project, "dvc", *arguments, env=with_wheel(project), **options)
+
+
+def with_wheel(project):
+    return {"PATH": os.pathsep.join([str(project.parent / "env/bin"), environment()["PATH"]])}
+
+
 @pytest.fixture(scope="module")
 def committed(tmp_path_factory):
-    root = tmp_path_factory.mktemp("pipeline")
-    write_sample(root / "photos", 120)
-    write_sample(root / "other", 60, seed=1)
-    table = root / "photos/labels.csv"
+    """The README's own commands, from a wheel. Only `init` is given more: a small recipe, and no download."""
+    home = tmp_path_factory.mktemp("my home")
+    write_sample(home / "photos", 120)
+    write_sample(home / "new-photos", 60, seed=1)
+    table = home / "photos/labels.csv"
     table.write_text(table.read_text().replace("boat", ODD_CLASS))
     for number in range(20):  # the target repeats some of the main data
-        shutil.copy(root / f"photos/images/scene_{number:04}.bmp", root / "other/images")
+        shutil.copy(home / f"photos/images/scene_{number:04}.bmp", home / "new-photos/images")
+    install_wheel(home)
     settings = {
         "train.epochs": 2,
         "train.snapshots": 1,
         "finetune.epochs": 1,
         "finetune.starts": ["trained", "random"],
-        "transfer.targets.other": str(root / "other"),
+        "transfer.targets.other": str(home / "new-photos"),
     }
-    project = root / "my project"
-    init_project(project, root / "photos", "cpu", True, TINY | settings)
-    run(project, "dvc", "repro")
+    small = shlex.join(word for key, value in (TINY | settings).items() for word in ("-S", f"{key}={value}"))
+    commands = re.findall(r"```sh\n(.*?)```", (ROOT / "README.md").read_text(), re.S)[1]
+    commands = re.sub(r"(ststorm init [^#]*)#.*", rf"\1 --preset cpu --scratch {small}", commands)
+    (home / ".gitconfig").write_text("[user]\nname = ststorm tests\nemail = tests@example.invalid\n")
+    project = home / "weather"
+    (home / "log.txt").write_text(run(home, "bash", "-exc", commands, env=with_wheel(project) | {"HOME": str(home)}))
     commit(project)
     return project
 
@@ -69,7 +91,7 @@ def project(committed):
     yield committed
     if run(committed, "git", "status", "--porcelain"):
         run(committed, "git", "reset", "--hard")
-        run(committed, "dvc", "checkout", "--force")
+        dvc_in(committed, "checkout", "--force")
 
 
 def test_metrics_have_their_documented_shape(project):
@@ -87,7 +109,7 @@ def test_metrics_have_their_documented_shape(project):
 
 
 def test_a_second_repro_runs_nothing(project):
-    assert stages_run(run(project, "dvc", "repro")) == set()
+    assert stages_run(dvc_in(project, "repro")) == set()
 
 
 def test_held_out_images_reach_neither_the_bank_nor_a_targets_test_split(project):
@@ -115,21 +137,40 @@ def test_mlflow_has_one_whole_run(project):
 
 
 def test_plots_render(project):
-    plots = json.loads(run(project, "dvc", "plots", "show", "--json"))
+    plots = json.loads(dvc_in(project, "plots", "show", "--json"))
     assert "errors" not in plots
     assert {"outputs/curves.json", "outputs/probe/confusion/1_object.json", "Shortcut diagnostic"} <= plots[
         "data"
     ].keys()
 
 
-def test_an_ablation_reruns_pretraining_onward_and_shows_in_the_diff(project):
-    log = run(project, "dvc", "exp", "run", "-n", "no-jepa", "-S", "loss.jepa=0")
-    assert stages_run(log) == {"pretrain", "embed", "probe", "finetune", "transfer", "report"}
-    changed = json.loads(run(project, "dvc", "metrics", "diff", "--json"))["metrics/probe.json"]
-    assert any(".style." in key for key in changed)
-    assert not any("untrained" in key for key in changed)
-    (logged,) = [each for each in mlflow_runs(project)[1] if each.info.run_name == "no-jepa"]
-    assert logged.data.tags["mlflow.source.git.commit"] == run(project, "git", "rev-parse", "HEAD").strip()
+def test_the_readmes_commands_predict_export_and_show_an_ablation(project):
+    home = project.parent
+    assert len(pd.read_csv(home / "predictions.csv")) == 60
+    assert sorted(path.name for path in (home / "export").iterdir()) == ["mlflow", "model.onnx", "timm"]
+    ablation, diff = (home / "log.txt").read_text().split("+ dvc exp run")[1].split("+ dvc metrics diff")
+    assert stages_run(ablation) == {"pretrain", "embed", "probe", "finetune", "transfer", "report"}
+    assert ".style." in diff
+    assert "untrained" not in diff
+    commits = {each.data.tags["mlflow.source.git.commit"] for each in mlflow_runs(project)[1]}
+    assert run(project, "git", "rev-parse", ":/First run").strip() in commits
+
+
+def test_upgrading_the_package_reruns_what_it_changes_and_spares_the_users_edits(project):
+    installed = next(project.parent.glob("env/lib/*/site-packages/ststorm/report/page.py"))
+    own, before = project / "src/ststorm/report/page.py", installed.read_text()
+    installed.unlink()  # it may be a link into the installer's cache
+    try:
+        installed.write_text(before + "# newer\n")
+        assert json.loads(dvc_in(project, "status", "--json")).keys() == {"src/dvc.yaml:package"}
+        own.write_text(before + "# mine\n")
+        with pytest.raises(InputError, match=r"changes src/ststorm/report/page\.py, which you have edited"):
+            dvc_in(project, "repro")
+        own.write_text(before)
+        dvc_in(project, "repro", "src/dvc.yaml")
+        assert json.loads(dvc_in(project, "status", "--json")).keys() == {"report"}
+    finally:
+        installed.write_text(before)
 
 
 @pytest.mark.parametrize(
@@ -142,13 +183,13 @@ def test_an_ablation_reruns_pretraining_onward_and_shows_in_the_diff(project):
 )
 def test_a_param_marks_only_the_stages_that_read_it(project, settings, changed):
     edit_params(project, settings)
-    assert json.loads(run(project, "dvc", "status", "--json")).keys() == changed
+    assert json.loads(dvc_in(project, "status", "--json")).keys() == changed
 
 
 def test_a_temporary_experiment_runs_its_own_code_and_the_same_seed_gives_the_same_scores(project):
     stage = project / "src/ststorm/stages/pretrain.py"
     stage.write_text(stage.read_text() + '\nprint("running from", __file__)\n')
-    log = run(project, "dvc", "exp", "run", "--temp", "-n", "again")
+    log = dvc_in(project, "exp", "run", "--temp", "-n", "again")
     assert "/.dvc/tmp/exps/" in re.search("running from (.*)", log)[1]
     assert metrics(project, "probe", "again") == metrics(project, "probe")
     (logged,) = [each for each in mlflow_runs(project)[1] if each.info.run_name == "again"]
@@ -157,7 +198,9 @@ def test_a_temporary_experiment_runs_its_own_code_and_the_same_seed_gives_the_sa
 
 def test_two_ranks_killed_outright_resume_but_never_after_a_change(project):
     edit_params(project, {"train.epochs": 4, "train.devices": 2, "train.device": "cpu"})
-    trainer = subprocess.Popen(["dvc", "repro", "-s", "pretrain"], cwd=project, env=environment(), process_group=0)
+    trainer = subprocess.Popen(
+        ["dvc", "repro", "-s", "pretrain"], cwd=project, env=environment(with_wheel(project)), process_group=0
+    )
     saved = wait_for(lambda: next((project / ".state/checkpoints").glob("*/state.pt"), None))
     os.killpg(trainer.pid, signal.SIGKILL)
     trainer.wait()
@@ -171,14 +214,14 @@ def test_two_ranks_killed_outright_resume_but_never_after_a_change(project):
         (project / name).write_bytes(before.replace(b"epochs: 4", b"epochs: 5") + b"\n")
         assert not resumes()
         (project / name).write_bytes(before)
-    assert "Resuming from step" in run(project, "dvc", "repro", "-s", "pretrain")
+    assert "Resuming from step" in dvc_in(project, "repro", "-s", "pretrain")
     assert "2 ranks" in (project / "outputs/pretrain/summary.json").read_text()
 
 
 def test_a_bad_param_fails_with_its_name_and_no_traceback(project):
     lines = []
     with pytest.raises(InputError, match=r"^loss.jepa = -1.*at least 0"):
-        run(project, "dvc", "exp", "run", "-S", "loss.jepa=-1", log=lines.append)
+        dvc_in(project, "exp", "run", "-S", "loss.jepa=-1", log=lines.append)
     assert "Traceback" not in "".join(lines)
 
 

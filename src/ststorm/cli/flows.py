@@ -15,7 +15,7 @@ app = typer.Typer()
 Pool = Annotated[bool, typer.Option("--pool", help="Send training to the gpu pool's workers.")]
 
 
-def _run_flow(name: str, pool: bool, **arguments: Any) -> Any:
+def _run_flow(name: str, pool: bool, /, **arguments: Any) -> Any:
     """The project's own flow. With no server set up, Prefect starts a temporary one."""
     if not Path(f"flows/{name}.py").exists():
         raise InputError(f"there is no flows/{name}.py here: run this in a project made by `ststorm init`")

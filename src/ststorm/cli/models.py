@@ -58,7 +58,8 @@ def predict(
     items, loaded = _items(images, root), ststorm.load(model, device)
     from ststorm.inference.writers import write_table
 
-    errors, unfamiliar = [], []
+    errors: list[str] = []
+    unfamiliar = []
 
     def counted() -> Iterator:
         for block in loaded.predict_blocks(items, probabilities):
@@ -84,7 +85,7 @@ def embed(
     items, loaded = _items(images, root), ststorm.load(model, device)
     from ststorm.inference.writers import write_embeddings
 
-    errors = []
+    errors: list[str] = []
 
     def counted() -> Iterator:
         for block, vectors in loaded.embed_blocks(items, features):

@@ -14,7 +14,7 @@ def calibrate(head: Head, features: Tensor, names: np.ndarray, training_names: n
 
     A balanced head acts as if every class were equally common, which no temperature can undo.
     """
-    known = np.isin(names, head.classes)
+    known = np.flatnonzero(pd.Series(names).isin(head.classes)).tolist()
     logits, targets = head(features[known]), torch.tensor(pd.Index(head.classes).get_indexer(names[known]))
     log_prior = torch.tensor(pd.Series(training_names).value_counts()[head.classes].to_numpy()).log().float()
     fitted = torch.zeros(2, requires_grad=True)  # the log of the sharpness, and the prior's weight

@@ -22,7 +22,7 @@ def stylize(stylizer: Stylizer, content: Picture, style: Picture, strength: floa
         raise InputError(f"the strength is {strength}; allowed: 0 to 1")
     pictures = [_read(picture) for picture in (content, style)]
     squares = [picture.resize((stylizer.side,) * 2, Image.Resampling.BICUBIC, reducing_gap=3) for picture in pictures]
-    small, reference = as_float(torch.from_numpy(np.stack(squares))).split(1)
+    small, reference = as_float(torch.from_numpy(np.array(squares))).split(1)
     maps = strength * _colour_maps(small[0], stylizer.paint(small, reference)[0] - small[0])
 
     pixels = np.array(pictures[0])

@@ -51,7 +51,7 @@ def is_plain_vit(name: str) -> bool:
 class Backbone(nn.Module):
     def __init__(self, name: str, pretrained: bool) -> None:
         super().__init__()
-        self.options = {"dynamic_img_size": True, "dynamic_img_pad": True} if is_plain_vit(name) else {}
+        self.options: dict[str, Any] = {"dynamic_img_size": True, "dynamic_img_pad": True} if is_plain_vit(name) else {}
         self.net = create_timm(name, pretrained, **self.options)
         self.normalise = Normalise(self.net.pretrained_cfg["mean"], self.net.pretrained_cfg["std"])
         self.pretrained = pretrained

@@ -1,5 +1,7 @@
 """A timm vision transformer that can leave patches out."""
 
+from typing import Any
+
 import torch
 from timm.layers import build_sincos2d_pos_embed
 from torch import Tensor, nn
@@ -24,7 +26,7 @@ class MaskedVit(nn.Module):
         super().__init__()
         if not is_plain_vit(backbone):
             raise InputError(f"this method hides patches, so model.backbone must be a vit_ model, not {backbone}")
-        options = {"patch_size": patch_size} if patch_size else {}
+        options: dict[str, Any] = {"patch_size": patch_size} if patch_size else {}
         if width and not pretrained:  # published weights fix the width
             options["embed_dim"] = width
         self.net = create_timm(backbone, pretrained, img_size=image_size, **options)

@@ -10,7 +10,7 @@ from pathlib import Path
 from ststorm.data.files import find_files
 from ststorm.data.labels.records import classes_file
 from ststorm.errors import InputError
-from ststorm.params import read_params, read_yaml
+from ststorm.params import read_yaml
 from ststorm.progress import say, track
 
 
@@ -66,7 +66,7 @@ def find_changes(project: Path) -> Changes:
         raise InputError(f"{missing[0]} is missing: mount it, or correct `meta` in data.dvc")
     images, tables = find_files(source)
     wanted = {source / name: name for name in images} | table_copies(source, label_files)
-    if read_params(project).data.labels == "auto":  # labels may arrive after the images
+    if read_yaml(project / "params.yaml")["data"]["labels"] == "auto":  # labels may arrive after the images
         wanted |= {source / name: name for name in tables}
 
     changes = Changes()

@@ -79,7 +79,7 @@ def shortcut(points: list[dict[str, float]]) -> bytes:
 
 def scatter(points: np.ndarray, colours: list[str]) -> bytes:
     axes = _axes(4, 3.4, left=0.1, bottom=0.1)
-    axes.scatter(*points.T, c=colours, s=14, linewidths=0)
+    axes.scatter(points[:, 0], points[:, 1], c=colours, s=14, linewidths=0)
     axes.set_axis_off()
     return _svg(axes)
 

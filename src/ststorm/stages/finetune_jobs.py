@@ -15,7 +15,7 @@ from ststorm.progress import say
 from ststorm.stages import files
 from ststorm.stages.resuming import checkpoint_folder
 from ststorm.training.checkpoint import Checkpoint
-from ststorm.training.cluster import Cluster
+from ststorm.training.cluster import training_hardware
 from ststorm.training.memory import within_memory
 from ststorm.training.weights import blank_network, load_network, plain_weights
 
@@ -23,7 +23,7 @@ from ststorm.training.weights import blank_network, load_network, plain_weights
 def run_jobs(params: Params) -> None:
     benchmark = Benchmark.read(files.LABELS, files.SPLITS, files.FRACTIONS)
     store, size = open_store(files.IMAGES), params.data.image_size
-    hardware, records = Cluster(params.train), []
+    hardware, records = training_hardware(params.train), []
     jobs = product(enumerate(benchmark.labels), params.finetune.starts, params.finetune.fractions)
     with checkpoint_folder("finetune", hardware.rank) as folder, within_memory(hardware, "finetune.batch_size"):
         for (number, task), start, percent in jobs:

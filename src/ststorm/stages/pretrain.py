@@ -16,7 +16,8 @@ from ststorm.stages.resuming import checkpoint_folder
 from ststorm.stylizers.bank import StyleBank
 from ststorm.tracking import live_run
 from ststorm.training.checkpoint import Checkpoint
-from ststorm.training.cluster import Cluster
+from ststorm.training.cluster import training_hardware
+from ststorm.training.hardware import Hardware
 from ststorm.training.loop import Callback, Plan, Record, fit
 from ststorm.training.memory import within_memory
 from ststorm.training.pretraining import frozen_copy, prepare, sample_pictures
@@ -24,12 +25,12 @@ from ststorm.training.weights import save_network
 
 
 def run(params: Params) -> None:
-    hardware, splits = Cluster(params.train), pd.read_parquet(files.SPLITS)
+    hardware, splits = training_hardware(params.train), pd.read_parquet(files.SPLITS)
     data, bank = _training_set(splits, params.train.stylized), StyleBank.load(files.STYLIZE / "bank.safetensors")
     with checkpoint_folder("pretrain", hardware.rank) as folder, within_memory(hardware, "train.batch_size"):
         # A resumed run keeps what was chosen automatically, even on other hardware.
         chosen = folder / "choices.json"
-        choices = hardware.share(files.read_json(chosen) if chosen.exists() else {})
+        choices: dict = hardware.share(files.read_json(chosen) if chosen.exists() else {})
         hardware.precision = choices.get("precision", hardware.precision)
         params.train.batch_size = choices.get("batch_size", params.train.batch_size)
         method, plan = prepare(params, data, bank, hardware)
@@ -49,7 +50,13 @@ def run(params: Params) -> None:
 
 
 def _train(
-    params: Params, method: Method, plan: Plan, hardware: Cluster, splits: pd.DataFrame, folder: Path, tracker: Callback
+    params: Params,
+    method: Method,
+    plan: Plan,
+    hardware: Hardware,
+    splits: pd.DataFrame,
+    folder: Path,
+    tracker: Callback,
 ) -> list[Record]:
     """Writes the twin, the snapshots, the trained encoder and the stylizer."""
 

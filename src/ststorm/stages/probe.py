@@ -7,7 +7,7 @@ from safetensors.torch import load_file
 
 from ststorm.config import Params
 from ststorm.evaluation.disentanglement import disentanglement_table
-from ststorm.evaluation.features import feature_sets
+from ststorm.evaluation.features import FeatureSets, feature_sets
 from ststorm.evaluation.outcomes import held_out_predictions, verdict
 from ststorm.evaluation.protocol import Benchmark, evaluate
 from ststorm.evaluation.tables import choose_features, headlines
@@ -21,7 +21,7 @@ from ststorm.training.weights import load_network
 
 def run(params: Params) -> None:
     benchmark, probe = Benchmark.read(files.LABELS, files.SPLITS, files.FRACTIONS), params.probe
-    sets = {}
+    sets: FeatureSets = {}
     for prefix, path in files.ENCODERS.items():
         sets |= feature_sets(load_file(files.EMBED / path.name), probe.style_features, probe.token_weights, prefix)
     sets |= {name: [values] for name, values in load_file(files.BASELINES).items()}

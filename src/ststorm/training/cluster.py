@@ -4,21 +4,26 @@ import logging
 import os
 
 import torch
-from lightning_fabric import Fabric
 from torch import Tensor
 
 from ststorm.config import TrainParams
 from ststorm.errors import InputError
 from ststorm.training.hardware import Hardware, Value
 
-logging.getLogger("lightning_fabric").setLevel(logging.WARNING)
 logging.getLogger("lightning_fabric.utilities.rank_zero").setLevel(logging.WARNING)
+
+
+def training_hardware(train: TrainParams) -> Hardware:
+    is_alone = train.devices == 1 and os.environ.get("WORLD_SIZE", "1") == "1"
+    return Hardware(train.device, train.precision) if is_alone else Cluster(train)
 
 
 class Cluster(Hardware):
     """Fabric starts the other ranks by running this process's command line again."""
 
     def __init__(self, train: TrainParams) -> None:
+        from lightning_fabric import Fabric  # seconds to import, and one device has no need of it
+
         super().__init__(train.device, train.precision)
         devices = int(os.environ.get("LOCAL_WORLD_SIZE", train.devices))  # torchrun sets both
         self.ranks = int(os.environ.get("WORLD_SIZE", devices))
@@ -26,7 +31,7 @@ class Cluster(Hardware):
             raise InputError(f"train.devices is {devices}; allowed here: at most {torch.cuda.device_count()}")
         self.fabric = Fabric(
             accelerator=self.device.type,
-            strategy="ddp" if self.ranks > 1 else "auto",
+            strategy="ddp",
             devices=devices,
             num_nodes=self.ranks // devices,
         )

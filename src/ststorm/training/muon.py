@@ -18,7 +18,7 @@ class Muon(torch.optim.AdamW):
     """Groups marked `orthogonal` take Muon's step, scaled to be as large as Adam's; the rest take AdamW's."""
 
     @torch.no_grad()
-    def step(self, closure: Any = None) -> None:
+    def step(self, closure: Any = None) -> None:  # type: ignore[override]
         alike = defaultdict(list)
         for number, group in enumerate(self.param_groups):
             for weight in group["params"] if group["orthogonal"] else ():

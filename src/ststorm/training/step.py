@@ -34,7 +34,8 @@ class Step:
 
     def __call__(self, batch: Batch) -> Tensor:
         self.objective.zero_grad()
-        weights, parts, losses = self.objective.weights, self.objective.parts(batch), {}
+        weights, parts = self.objective.weights, self.objective.parts(batch)
+        losses: Losses = {}
         while part := self.forward(parts):
             torch.stack([loss.float() * weights[name] for name, loss in part.items()]).sum().backward()
             losses |= {name: loss.detach().float() for name, loss in part.items()}

@@ -1,0 +1,27 @@
+# One image for the pipeline, a worker or a server. PyTorch's wheels bring CUDA; the host brings the driver.
+FROM python:3.11-slim-bookworm AS build
+WORKDIR /source
+ENV UV_PROJECT_ENVIRONMENT=/opt/ststorm
+RUN pip install --no-cache-dir uv==0.14.0
+COPY pyproject.toml uv.lock ./
+RUN uv sync --frozen --no-cache --no-dev --no-install-project
+COPY . .
+RUN uv sync --frozen --no-cache --no-dev --no-editable
+
+FROM python:3.11-slim-bookworm
+# g++ is for train.compile. Debian drops old versions, so a pinned one would stop installing.
+# hadolint ignore=DL3008
+RUN apt-get update \
+    && apt-get install --yes --no-install-recommends g++ git openssh-client \
+    && rm -rf /var/lib/apt/lists/* \
+    && useradd --create-home --uid 1000 ststorm \
+    && install -d --owner ststorm /project /state
+COPY --from=build /opt/ststorm /opt/ststorm
+ENV PATH=/opt/ststorm/bin:$PATH \
+    NVIDIA_DRIVER_CAPABILITIES=compute,utility \
+    DO_NOT_TRACK=1 \
+    MLFLOW_DISABLE_TELEMETRY=true \
+    PREFECT_SERVER_ANALYTICS_ENABLED=false
+USER 1000
+WORKDIR /project
+CMD ["dvc", "repro"]

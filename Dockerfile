@@ -9,8 +9,7 @@ COPY . .
 RUN uv sync --frozen --no-cache --no-dev --no-editable
 
 FROM python:3.11-slim-bookworm
-# g++ is for train.compile. Debian drops old versions, so a pinned one would stop installing.
-# hadolint ignore=DL3008
+# g++ is for train.compile.
 RUN apt-get update \
     && apt-get install --yes --no-install-recommends g++ git openssh-client \
     && rm -rf /var/lib/apt/lists/* \
@@ -24,4 +23,4 @@ ENV PATH=/opt/ststorm/bin:$PATH \
     PREFECT_SERVER_ANALYTICS_ENABLED=false
 USER 1000
 WORKDIR /project
-CMD ["dvc", "repro"]
+CMD ["ststorm", "run"]

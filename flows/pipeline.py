@@ -27,7 +27,7 @@ def pipeline(pool: bool = False) -> None:
 def run_stages(checkout: Checkout, pool: bool, only: list[Stage] | None = None) -> bool:
     """Returns whether any stage was out of date."""
     graph = read_graph(checkout) if only is None else only
-    suspects = downstream(graph, checkout.stale() & {stage.name for stage in graph})
+    suspects = downstream(graph, checkout.stale(*(stage.name for stage in graph)))
     futures: dict[str, PrefectFuture] = {}
     with until_flow_ends() as ended:
         for stage in graph:

@@ -167,6 +167,7 @@ def test_upgrading_the_package_reruns_what_it_changes_and_spares_the_users_edits
         with pytest.raises(InputError, match=r"changes src/ststorm/report/page\.py, which you have edited"):
             dvc_in(project, "repro")
         own.write_text(before)
+        (project / ".package-delete-if-broken").unlink()  # as in a fresh clone
         dvc_in(project, "repro", "src/dvc.yaml")
         assert json.loads(dvc_in(project, "status", "--json")).keys() == {"report"}
     finally:

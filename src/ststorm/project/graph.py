@@ -10,6 +10,7 @@ from dvc.repo import Repo
 
 from ststorm.errors import InputError
 from ststorm.project.checkout import Checkout
+from ststorm.project.template import LINK
 
 UPGRADE = "src/dvc.yaml:package"
 
@@ -29,7 +30,9 @@ def read_graph(checkout: Checkout) -> list[Stage]:
             names = {stage: _name(stage, checkout) for stage in graph}
     except DvcException as error:
         raise InputError(f"DVC cannot read the pipeline: {error}") from error
-    kept = {stage for stage in graph if names[stage] != UPGRADE or checkout.path == checkout.home}
+    link = checkout.path / LINK  # dead where a container has mounted the checkout
+    upgrades = checkout.path == checkout.home and (link.exists() or not link.is_symlink())
+    kept = {stage for stage in graph if upgrades or names[stage] != UPGRADE}
     parents = {stage: [parent for parent in graph[stage] if parent in kept] for stage in graph if stage in kept}
     return [
         Stage(names[stage], [names[parent] for parent in parents[stage]], bool((stage.meta or {}).get("epochs")))

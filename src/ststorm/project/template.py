@@ -13,7 +13,8 @@ from ststorm.errors import InputError
 from ststorm.params import PACKAGE, TEMPLATE, read_yaml, write_yaml
 
 RECORD = "src/installed.json"  # the version that was copied, and each file's hash as it was copied
-LINK = ".state/package"  # how DVC watches the installed package, with no machine's path in git
+# How DVC watches the installed package, with no machine's path in git. Its error for a dead link shows this name.
+LINK = ".package-delete-if-broken"
 USERS_OWN = (".dvc/config", ".gitattributes", ".gitignore", "params.yaml", "prefect.yaml")
 
 
@@ -65,7 +66,6 @@ def upgrade(project: Path) -> list[str]:
 
 def link_package(project: Path, package: Path) -> None:
     link = project / LINK
-    link.parent.mkdir(exist_ok=True)
     link.unlink(missing_ok=True)
     link.symlink_to(package)
 

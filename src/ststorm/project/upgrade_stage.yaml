@@ -3,6 +3,7 @@ stages:
   package:
     wdir: ..
     cmd: python -m ststorm upgrade
-    deps: [.state/package]
     outs:
       - src/ststorm: {cache: false, persist: true}
+      # A link to the installed package. As an output it may be missing, which a dependency may not.
+      - .package-delete-if-broken: {cache: false, persist: true}

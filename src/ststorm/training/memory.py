@@ -3,6 +3,7 @@
 import gc
 import os
 import resource
+import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -28,9 +29,8 @@ class OutOfMemory(InputError):
 def within_memory(hardware: Hardware, setting: str) -> Iterator[None]:
     """Linux grants any request and later kills the process in silence, so on a CPU set a limit."""
     before = resource.getrlimit(resource.RLIMIT_DATA)
-    if not hardware.is_gpu and before[0] == resource.RLIM_INFINITY:
-        with suppress(ValueError, OSError):  # macOS refuses, and needs none
-            resource.setrlimit(resource.RLIMIT_DATA, (_memory_bytes(), before[1]))
+    if sys.platform == "linux" and not hardware.is_gpu and before[0] == resource.RLIM_INFINITY:
+        resource.setrlimit(resource.RLIMIT_DATA, (_memory_bytes() + _untouched_bytes(), before[1]))
     try:
         yield
     except (RuntimeError, MemoryError) as error:
@@ -44,6 +44,12 @@ def within_memory(hardware: Hardware, setting: str) -> Iterator[None]:
 def _memory_bytes() -> int:
     allowed = CONTAINER_LIMIT.read_text().strip() if CONTAINER_LIMIT.exists() else "max"
     return int(allowed) if allowed != "max" else os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
+
+
+def _untouched_bytes() -> int:
+    """Libraries reserve much that they never use, and the limit would count it."""
+    _, resident, shared, _, _, reserved, _ = map(int, Path("/proc/self/statm").read_text().split())
+    return max(0, reserved - resident + shared) * os.sysconf("SC_PAGE_SIZE")
 
 
 def largest_batch(build: Callable[[], Method], hardware: Hardware) -> int:

@@ -155,7 +155,8 @@ mae:
   target: original  # what a restyled input is decoded to: original or stylized
 
 probe:
-  head: linear  # linear or mlp; fused features always get the gate
+  head: linear  # linear or mlp
+  fusion: blend  # blend weighs the two branches by the labels; gate is the paper's
   style_features: statistics  # statistics, global, concat, mean or weighted
   token_weights: [1, 1, 1, 1, 1, 1]  # for weighted: five scales, then the global token
   balanced: true  # weigh classes equally

@@ -1,6 +1,7 @@
 """The model as an MLflow model. Requests carry the images' bytes, never a path on the server."""
 
 import base64
+import logging
 import tempfile
 import warnings
 from importlib.metadata import version
@@ -15,6 +16,7 @@ from ststorm.inference.inputs import Item
 from ststorm.inference.model import Model
 from ststorm.params import PACKAGE
 
+logging.getLogger("mlflow.utils.environment").setLevel(logging.ERROR)  # it warns where pip is absent
 NEEDS = (
     "mlflow numpy openpyxl pandas pillow pillow-heif pyarrow pydantic ruamel.yaml safetensors timm torch torchvision"
 )

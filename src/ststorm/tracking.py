@@ -23,6 +23,7 @@ from ststorm.progress import say
 COMPLETE = "ststorm.complete"
 FAILURES = (MlflowException, SQLAlchemyError, OSError)
 os.environ.setdefault("MLFLOW_HTTP_REQUEST_MAX_RETRIES", "1")  # the default stalls training for minutes
+os.environ.setdefault("MLFLOW_ENABLE_ARTIFACTS_PROGRESS_BAR", "false")
 logging.getLogger("mlflow.store.db").setLevel(logging.WARNING)
 
 

@@ -21,6 +21,7 @@ def _run_flow(name: str, pool: bool, /, **arguments: Any) -> Any:
         raise InputError(f"there is no flows/{name}.py here: run this in a project made by `ststorm init`")
     os.environ.setdefault("PREFECT_SERVER_EPHEMERAL_ENABLED", "true")
     os.environ.setdefault("PREFECT_SERVER_EPHEMERAL_STARTUP_TIMEOUT_SECONDS", "120")
+    os.environ.setdefault("PREFECT_SERVER_LOGGING_LEVEL", "CRITICAL")  # it logs its own shutdown as errors
     from prefect.settings import PREFECT_API_URL, get_current_settings, temporary_settings
 
     from ststorm.project.services import server_url
@@ -73,6 +74,7 @@ def worker(pool: Annotated[Literal["gpu", "cpu"], typer.Argument()]) -> None:
     from ststorm.project import services
 
     command, env = services.worker_command(Path.cwd(), pool, services.server_url())
+    services.hear_interrupts()
     os.execve(command[0], command, env)
 
 

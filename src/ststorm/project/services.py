@@ -106,6 +106,18 @@ def worker_command(project: Path, pool: str, url: str) -> tuple[list[str], dict[
     return command, environment({"PREFECT_API_URL": url, "STSTORM_PROJECT": str(project.resolve())})
 
 
+def hear_interrupts() -> None:
+    """A shell's `&` makes us and our children ignore SIGINT, which is how Prefect stops itself."""
+    signal.signal(signal.SIGINT, signal.default_int_handler)
+
+
+def _stop(process: subprocess.Popen) -> None:
+    process.terminate()
+    with suppress(subprocess.TimeoutExpired):
+        process.wait(timeout=45)  # a trainer may be writing its checkpoint
+    process.kill()
+
+
 def serve(project: Path, port: int) -> None:
     """A server on this machine alone, with both workers, until interrupted."""
     url, home = f"http://127.0.0.1:{port}/api", project.resolve() / "tracking/prefect"
@@ -113,12 +125,13 @@ def serve(project: Path, port: int) -> None:
     if _answers(url):
         raise InputError(f"port {port} is taken: choose another with --port")
     home.mkdir(parents=True, exist_ok=True)
+    hear_interrupts()
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(143))
     with ExitStack() as running, suppress(KeyboardInterrupt):
 
         def start(command: list[str], env: dict[str, str]) -> subprocess.Popen:
-            process = running.enter_context(subprocess.Popen(command, cwd=project, env=env))
-            running.callback(process.terminate)
+            process = subprocess.Popen(command, cwd=project, env=env)
+            running.callback(_stop, process)
             return process
 
         options = ["--host", "127.0.0.1", "--port", str(port), "--analytics-off"]

@@ -135,7 +135,6 @@ stages:
       - outputs/pretrain/stylizer.safetensors
       - src/ststorm/stages/probe.py
       - src/ststorm/data/fractions.py
-      - src/ststorm/evaluation/blending.py
       - src/ststorm/evaluation/calibration.py
       - src/ststorm/evaluation/disentanglement.py
       - src/ststorm/evaluation/features.py
@@ -229,7 +228,6 @@ stages:
       - src/ststorm/data/augment.py
       - src/ststorm/data/batches.py
       - src/ststorm/data/fractions.py
-      - src/ststorm/evaluation/blending.py
       - src/ststorm/evaluation/features.py
       - src/ststorm/evaluation/logistic.py
       - src/ststorm/evaluation/metrics.py

@@ -155,8 +155,7 @@ mae:
   target: original  # what a restyled input is decoded to: original or stylized
 
 probe:
-  head: linear  # linear or mlp
-  fusion: blend  # blend weighs the two branches by the labels; gate is the paper's
+  head: linear  # linear or mlp; fused features always get the gate
   style_features: statistics  # statistics, global, concat, mean or weighted
   token_weights: [1, 1, 1, 1, 1, 1]  # for weighted: five scales, then the global token
   balanced: true  # weigh classes equally

@@ -221,7 +221,6 @@ class MaeParams(MaskedRecipe):
 
 class ProbeParams(Section):
     head: Literal["linear", "mlp"]
-    fusion: Literal["blend", "gate"]
     style_features: Literal["statistics", "global", "concat", "mean", "weighted"]
     token_weights: Annotated[list[float], Field(min_length=6, max_length=6)]
     balanced: bool

@@ -69,7 +69,6 @@ paper-ststorm:
     ststorm.queue: 6000
     ststorm.patches: 100
     probe.style_features: concat
-    probe.fusion: gate
     # The paper's baselines, with their published recipes at its batch size of 8.
     moco.backbone: resnet50
     moco.optimizer: {name: lars, lr: 0.019, betas: [0.9, 0.9], weight_decay: 1.0e-6, warmup: 0.1}

@@ -73,26 +73,12 @@ def test_repeating_a_groups_images_does_not_narrow_the_interval():
     assert macro_f1_interval(truth.repeat(9), [guesses.repeat(9)], np.arange(60).repeat(9)) == pytest.approx(once)
 
 
-def test_a_useless_branch_costs_a_blend_nothing():
-    signal, codes = blobs(3000, gap=1.5)
-    noise = torch.randn(3000, 300, generator=torch.Generator().manual_seed(0))
-    noise = noise[:, :8] @ noise[:8]  # as real features do, it varies along few axes
-    table, _ = evaluate(
-        {"alone": [signal], "fused": [noise, signal]}, benchmark(codes.astype(str)), make_params().probe
-    )
-    test = table[table.subset == "test"].pivot(index="percent", columns="features", values="macro_f1")
-    assert (test.fused > test.alone - 0.01)[[10, 100]].all()
-
-
-@pytest.mark.parametrize("fusion", ["blend", "gate"])
 @pytest.mark.parametrize("head", ["linear", "mlp"])
-def test_heads_learn_from_signal_and_not_from_noise(head, fusion):
+def test_heads_learn_from_signal_and_not_from_noise(head):
     signal, codes = blobs()
     noise = torch.randn(400, 12, generator=torch.Generator().manual_seed(0))
     sets = {"signal": [signal], "noise": [noise], "fused": [noise, signal]}
-    table, _ = evaluate(
-        sets, benchmark(codes.astype(str)), make_params({"probe.head": head, "probe.fusion": fusion}).probe, [100]
-    )
+    table, _ = evaluate(sets, benchmark(codes.astype(str)), make_params({"probe.head": head}).probe, [100])
     test = table[table.subset == "test"].set_index("features")
     assert min(test.macro_f1.signal, test.macro_f1.fused, test.knn_macro_f1.signal) > 0.9
     assert max(test.macro_f1.noise, test.knn_macro_f1.noise) < 0.5

@@ -22,7 +22,7 @@ INDIRECT = {
     "embed": f"{READING} data.ranks losses stylizers",
     "baselines": f"{READING} data.ranks methods.base networks stylizers",
     "probe": f"{READING} {TRAINING}",
-    "finetune": f"{READING} losses stylizers evaluation.blending evaluation.logistic evaluation.tables",
+    "finetune": f"{READING} losses stylizers evaluation.logistic evaluation.tables",
     "target": "methods.base networks stylizers",
     "transfer": f"{READING} data.ranks losses stylizers",
     "report": READING,

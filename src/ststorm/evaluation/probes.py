@@ -8,7 +8,6 @@ from torch.nn import functional as F
 from ststorm.config import ProbeParams
 from ststorm.data.splits import uniform
 from ststorm.data.store import chunks
-from ststorm.evaluation.blending import blend_scales
 from ststorm.evaluation.features import scaling
 from ststorm.evaluation.logistic import fit_logistic
 from ststorm.networks.heads import Head
@@ -32,19 +31,14 @@ def fit_head(features: Tensor, widths: list[int], names: np.ndarray, units: np.n
     classes, codes = np.unique(names, return_inverse=True)
     targets = torch.from_numpy(codes)
     torch.manual_seed(0)
-    is_gated = len(widths) == 2 and probe.fusion == "gate"
-    head = Head(probe.head, widths if is_gated else [sum(widths)], classes.tolist())
+    head = Head(probe.head, widths, classes.tolist())
     head.mean, head.spread = scaling(features)
     weights = class_weights(targets, probe.balanced)
-    if len(widths) == 2 and not is_gated:
-        head.spread = head.spread / blend_scales((features - head.mean) / head.spread, widths, targets)
-    if probe.head == "linear" and not is_gated:
-        used = head.spread.isfinite()
-        features = ((features - head.mean) / head.spread)[:, used]
+    if probe.head == "linear" and len(widths) == 1:
+        features = (features - head.mean) / head.spread
         strength = _choose_strength(features, targets, weights, units)
         slopes, intercepts = fit_logistic(features, targets, len(classes), weights[targets][None], strength)
-        weight = torch.zeros(len(classes), len(used)).masked_scatter(used, slopes[0])
-        head.classifier[0].load_state_dict({"weight": weight, "bias": intercepts[0]})
+        head.classifier[0].load_state_dict({"weight": slopes[0], "bias": intercepts[0]})
     else:
         _descend(head, features, targets, weights)
     return head.eval().requires_grad_(False)

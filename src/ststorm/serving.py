@@ -18,7 +18,7 @@ from ststorm.params import PACKAGE
 
 logging.getLogger("mlflow.utils.environment").setLevel(logging.ERROR)  # it warns where pip is absent
 NEEDS = (
-    "mlflow numpy openpyxl pandas pillow pillow-heif pyarrow pydantic ruamel.yaml safetensors timm torch torchvision"
+    "mlflow numpy openpyxl pandas pillow pillow-heif pyarrow pydantic ruamel.yaml safetensors scipy timm torch torchvision"
 )
 
 

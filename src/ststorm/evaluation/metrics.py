@@ -2,6 +2,7 @@
 
 import numpy as np
 import pandas as pd
+from scipy.sparse import csr_array
 
 BOOTSTRAPS = 200
 MANY_CLASSES = 20  # from here on, top-5 says something
@@ -12,22 +13,25 @@ def _encode(truth: np.ndarray, guesses: np.ndarray) -> tuple[np.ndarray, np.ndar
     return codes[: len(truth)], codes[len(truth) :]
 
 
-def _scores(truth: np.ndarray, guesses: np.ndarray, repeats: np.ndarray) -> dict[str, float]:
-    size = max(truth.max(), guesses.max()) + 1
-    actual, guessed = np.bincount(truth, repeats, size), np.bincount(guesses, repeats, size)
-    hits = np.bincount(truth, repeats * (truth == guesses), size)
-    present = actual > 0
-    f1 = 2 * hits[present] / (actual + guessed)[present]
+def _scores(truth: np.ndarray, guesses: np.ndarray, unit_of: np.ndarray, repeats: np.ndarray) -> dict[str, np.ndarray]:
+    """One of each score per row of `repeats` [resample, unit], which says how often each unit counts."""
+    shape = repeats.shape[1], max(truth.max(), guesses.max()) + 1
+    actual, guessed, hits = (
+        repeats @ csr_array((np.broadcast_to(counted, len(codes)).astype(float), (unit_of, codes)), shape)
+        for codes, counted in ((truth, 1), (guesses, 1), (truth, truth == guesses))
+    )
+    f1 = 2 * hits / (actual + guessed).clip(min=1)
     return {
-        "macro_f1": float(f1.mean()),
-        "weighted_f1": float(np.average(f1, weights=actual[present])),
-        "accuracy": float(hits.sum() / actual.sum()),
+        "macro_f1": f1.sum(axis=1) / (actual > 0).sum(axis=1),
+        "weighted_f1": (f1 * actual).sum(axis=1) / actual.sum(axis=1),
+        "accuracy": hits.sum(axis=1) / actual.sum(axis=1),
     }
 
 
 def scores(truth: np.ndarray, guesses: np.ndarray) -> dict[str, float]:
     """F1 is averaged over the classes in `truth`, whether or not training had them."""
-    return _scores(*_encode(truth, guesses), np.ones(len(truth)))
+    once = _scores(*_encode(truth, guesses), np.zeros(len(truth), int), np.ones((1, 1)))
+    return {name: float(values[0]) for name, values in once.items()}
 
 
 def ranked_scores(truth: np.ndarray, ranked: np.ndarray, classes: int) -> dict[str, float]:
@@ -52,9 +56,6 @@ def _resampled(truth: np.ndarray, draws: list[np.ndarray], units: np.ndarray) ->
     """Macro-F1 [resample, draw]. Whole units are resampled, because two pictures of one lesion are
     not two pieces of evidence."""
     unit_of, distinct = pd.factorize(units)
-    pairs = [_encode(truth, guesses) for guesses in draws]
-    rng, rows = np.random.default_rng(0), []
-    for _ in range(BOOTSTRAPS):
-        repeats = np.bincount(rng.integers(len(distinct), size=len(distinct)), minlength=len(distinct))[unit_of]
-        rows.append([_scores(*pair, repeats)["macro_f1"] for pair in pairs])
-    return np.array(rows)
+    rng, count = np.random.default_rng(0), len(distinct)
+    repeats = np.stack([np.bincount(rng.integers(count, size=count), minlength=count) for _ in range(BOOTSTRAPS)])
+    return np.column_stack([_scores(*_encode(truth, guesses), unit_of, repeats)["macro_f1"] for guesses in draws])

@@ -2,7 +2,7 @@
 # --scratch is given. `init` turns `images_seen` into train.epochs for the size of your data.
 
 cpu:
-  images_seen: {scratch: 130000, pretrained: 20000}
+  images_seen: {scratch: 110000, pretrained: 20000}
   params: {}
   pretrained:
     ststorm.backbone: resnet18

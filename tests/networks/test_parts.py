@@ -93,3 +93,12 @@ def test_a_ring_replaces_its_oldest_items():
     ring.push(torch.tensor([1.0, 2, 3]))
     ring.push(torch.tensor([4.0, 5]))
     assert ring.items.tolist() == [5, 2, 3, 4]
+
+
+def test_style_statistics_have_the_values_and_gradients_of_their_formula():
+    maps, weights = torch.randn(2, 3, 4, 5, requires_grad=True), torch.randn(2, 6)
+    slow = torch.cat([maps.mean(dim=(2, 3)), (maps.var(dim=(2, 3), correction=0) + 1e-5).sqrt()], dim=1)
+    assert torch.allclose(mean_and_std(maps), slow, atol=1e-5)
+    assert torch.allclose(
+        *(torch.autograd.grad(each, maps, weights)[0] for each in (mean_and_std(maps), slow)), atol=1e-5
+    )

@@ -38,6 +38,7 @@ def test_update_adds_and_follows_moves_but_never_drops_a_file(toy):
     run(toy, "dvc", "add", "data")
     commit(toy)
     assert str(pick_up(here)) == "1 new, 0 changed and 1 moved files"
+    run(toy, "dvc", "repro")  # had data.dvc been an import, this would delete mine.png
     assert files(toy / "data") == ["a/3.png", "a/mine.png", "b/1.png", "b/2.png"]
     assert read_yaml(toy / "data.dvc")["meta"]["source"] == str(source)
     assert not pick_up(here)

@@ -38,6 +38,7 @@ def test_init_writes_what_it_inferred_and_only_reads_the_data(tmp_path):
     assert (params["train"]["epochs"], params["model"]["pretrained"]) == (3, True)
     assert (tmp_path / "project/data/sheet.csv").exists()
     assert len(list(source.iterdir())) == 4
+    assert read_yaml(tmp_path / "project/data.dvc").keys() == {"outs", "meta"}  # an import would delete added files
     assert run(tmp_path / "project", "dvc", "config", "core.analytics").strip() == "false"
 
 

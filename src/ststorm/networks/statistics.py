@@ -1,15 +1,32 @@
 """Means and deviations: of a map, as its style, and of images, to scale them."""
 
+from typing import Any
+
 import torch
 from torch import Tensor, nn
 
 
 def mean_and_std(maps: Tensor) -> Tensor:
     """Style statistics: [batch, channels, height, width] to [batch, 2 * channels]."""
-    maps = maps.float()
-    mean = maps.mean(dim=(2, 3))  # two means are several times faster than var_mean on a CPU
-    variance = (maps.square().mean(dim=(2, 3)) - mean.square()).clamp(min=0)
-    return torch.cat([mean, (variance + 1e-5).sqrt()], dim=1)
+    return _MeanAndStd.apply(maps.float())
+
+
+class _MeanAndStd(torch.autograd.Function):
+    """Its gradient is one pass over the map, where autograd would make five."""
+
+    @staticmethod
+    def forward(ctx: Any, maps: Tensor) -> Tensor:
+        mean = maps.mean(dim=(2, 3))  # two means are several times faster than var_mean on a CPU
+        std = ((maps.square().mean(dim=(2, 3)) - mean.square()).clamp(min=0) + 1e-5).sqrt()
+        ctx.save_for_backward(maps, mean, std)
+        return torch.cat([mean, std], dim=1)
+
+    @staticmethod
+    def backward(ctx: Any, slope: Tensor) -> Tensor:  # type: ignore[override]
+        maps, mean, std = ctx.saved_tensors
+        to_mean, to_std = (slope / (maps.shape[2] * maps.shape[3])).chunk(2, dim=1)
+        gain = to_std / std
+        return (maps * gain[:, :, None, None]).add_((to_mean - gain * mean)[:, :, None, None])
 
 
 class Normalise(nn.Module):

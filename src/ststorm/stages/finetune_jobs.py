@@ -26,6 +26,10 @@ def run_jobs(params: Params) -> None:
     hardware, records = training_hardware(params.train), []
     jobs = product(enumerate(benchmark.labels), params.finetune.starts, params.finetune.fractions)
     with checkpoint_folder("finetune", hardware.rank) as folder, within_memory(hardware, "finetune.batch_size"):
+        chosen = folder / "choices.json"  # a resumed run keeps its precision, even on other hardware
+        if hardware.rank == 0 and not chosen.exists():
+            files.write_json(chosen, {"precision": hardware.precision})
+        hardware.precision = hardware.share(files.read_json(chosen)["precision"] if hardware.rank == 0 else "")
         for (number, task), start, percent in jobs:
             say(f"Fine-tuning for {task} from {start} weights, with {percent}% of the labels")
             torch.manual_seed(params.seed)

@@ -8,7 +8,7 @@ run: install
 	"$(BIN)/dvc" repro
 
 test: install
-	"$(BIN)/pytest" -n 2 --dist loadgroup
+	"$(BIN)/pytest" -n 3 --dist loadgroup
 
 lint: install
 	"$(BIN)/ruff" check .

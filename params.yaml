@@ -44,7 +44,7 @@ model:
   pretrained_lr: 0.1  # multiplies the learning rate of pretrained weights
 
 train:
-  epochs: 20
+  epochs: 15
   batch_size: 64  # of all devices together; auto takes the most that fits, up to 256
   device: auto  # auto, cpu or cuda
   devices: 1  # GPUs, or CPU processes, on this machine

@@ -6,6 +6,7 @@ PROJECT must not exist, and is left for further use. DATA is a folder, or a numb
 """
 
 import os
+import shutil
 import subprocess
 import sys
 import tempfile
@@ -14,7 +15,7 @@ from pathlib import Path
 
 from ststorm.project.checkout import Checkout
 from ststorm.project.graph import read_graph
-from ststorm.project.tools import environment
+from ststorm.project.tools import environment, run
 from ststorm.sample import write_sample
 
 
@@ -36,11 +37,15 @@ def main(project, data, *options):
             write_sample(Path(scratch), int(data))
         timed(".", "ststorm", "init", str(project), "--data", scratch if data.isdecimal() else data, *options)
     stages = [stage for stage in read_graph(Checkout(project, project)) if stage.parents]
-    times = {stage.name: timed(project, "dvc", "repro", "-s", stage.name) for stage in stages}
-    print(f"All stages {sum(times.values()):.0f} s; outside pretrain {sum(times.values()) - times['pretrain']:.0f} s")
+    print(f"All stages: {sum(timed(project, 'dvc', 'repro', '-s', stage.name) for stage in stages):.0f} s")
     for _ in range(3):
         timed(project, "dvc", "status")
         timed(project, "dvc", "repro")
+    print("Everything but pretrain, in one command and with nothing decoded yet:")
+    shutil.rmtree(project / ".state/decoded")
+    run(project, "dvc", "freeze", "pretrain")
+    timed(project, "dvc", "repro", "--force")
+    run(project, "dvc", "unfreeze", "pretrain")
 
 
 if __name__ == "__main__":

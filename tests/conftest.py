@@ -1,6 +1,6 @@
 import os
 
-# Two test workers share two cores, and no test may download a model.
+# Test workers share two cores, and no test may download a model.
 os.environ["OMP_NUM_THREADS"] = "1"
 os.environ["HF_HUB_OFFLINE"] = "1"
 

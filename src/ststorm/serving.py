@@ -17,7 +17,10 @@ from ststorm.inference.model import Model
 from ststorm.params import PACKAGE
 
 logging.getLogger("mlflow.utils.environment").setLevel(logging.ERROR)  # it warns where pip is absent
-NEEDS = "mlflow numpy openpyxl pandas pillow pillow-heif pyarrow pydantic ruamel.yaml safetensors scipy timm torch torchvision"
+NEEDS = (
+    "mlflow numpy openpyxl pandas pillow pillow-heif pyarrow pydantic ruamel.yaml safetensors scipy timm "
+    "torch torchvision"
+)
 
 
 class _Served:

@@ -15,7 +15,7 @@ from pathlib import Path
 
 from ststorm.project.checkout import Checkout
 from ststorm.project.graph import read_graph
-from ststorm.project.tools import environment, run
+from ststorm.project.tools import environment
 from ststorm.sample import write_sample
 
 
@@ -43,9 +43,7 @@ def main(project, data, *options):
         timed(project, "dvc", "repro")
     print("Everything but pretrain, in one command and with nothing decoded yet:")
     shutil.rmtree(project / ".state/decoded")
-    run(project, "dvc", "freeze", "pretrain")
-    timed(project, "dvc", "repro", "--force")
-    run(project, "dvc", "unfreeze", "pretrain")
+    timed(project, "dvc", "repro", "--force", "-s", *(stage.name for stage in stages if stage.name != "pretrain"))
 
 
 if __name__ == "__main__":

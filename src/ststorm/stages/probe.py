@@ -33,7 +33,7 @@ def run(params: Params) -> None:
     files.write_records(files.PROBE / "disentanglement.json", table)
 
     prefix, winners = choose_features(scores)
-    own = {name: sets[prefix + name] for name in ("style", "content", "fused") if name in sets}
+    own: FeatureSets = {name: sets[prefix + name] for name in ("style", "content", "fused") if name in sets}
     chosen = {task: (name, heads[task, prefix + name]) for task, name in winners.items()}
     facts = origin(Path()) | files.read_json(files.EMBED / "settings.json") | {"method": params.method}
     description, readout = assemble(params, own, chosen, benchmark, **facts)

@@ -19,7 +19,7 @@ from ststorm.stylizers.adain import AdainStylizer
 from ststorm.stylizers.bank import StyleBank
 from ststorm.stylizers.fourier import FourierStylizer
 from ststorm.training.pretraining import prepare
-from ststorm.training.step import Step
+from ststorm.training.step import Step, ready
 
 
 def make_params(preset_name, settings):
@@ -44,7 +44,7 @@ def build(params, hardware, steps, store=None):
 
 def first_batch(method, plan, hardware):
     batch = method.load(np.arange(plan.batch_size), 0, np.random.default_rng(0))
-    return {name: hardware.upload(value) for name, value in (batch | {"progress": torch.tensor(0.5)}).items()}
+    return ready(batch, 0.5, hardware)
 
 
 def jpeg_folder(photos, folder, count):

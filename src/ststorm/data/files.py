@@ -27,7 +27,7 @@ def fold(text: str) -> str:
     return tidy(text).casefold()
 
 
-def suffix(name: str) -> str:
+def suffix(name: Path | str) -> str:
     return os.path.splitext(name)[1].lower()
 
 
@@ -59,7 +59,7 @@ def find_files(root: Path) -> tuple[list[str], list[str]]:
     """Relative paths of the images, and of the files that may be label tables."""
     images, tables = [], []
     for path in walk(root):
-        if suffix(path) in IMAGE_SUFFIXES or is_image(root / path):
+        if is_image(os.path.join(root, path)):
             images.append(path)
         elif suffix(path) in TABLE_SUFFIXES:
             tables.append(path)
@@ -70,9 +70,9 @@ def find_files(root: Path) -> tuple[list[str], list[str]]:
     return images, tables
 
 
-def is_image(path: Path) -> bool:
+def is_image(path: Path | str) -> bool:
     """By its name, or else by its first bytes."""
-    if suffix(path.name) in IMAGE_SUFFIXES:
+    if suffix(path) in IMAGE_SUFFIXES:
         return True
     try:
         Image.open(path, formats=FORMATS).close()

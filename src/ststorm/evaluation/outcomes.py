@@ -8,10 +8,10 @@ import pandas as pd
 from ststorm.evaluation.features import FeatureSets, gather
 from ststorm.evaluation.metrics import macro_f1_gain
 from ststorm.evaluation.protocol import Benchmark, rank_classes
+from ststorm.evaluation.tables import OWN_FEATURES
 from ststorm.networks.heads import Head
 
 MAX_RARE = 20
-OWN = ("style", "content", "fused")
 
 
 def held_out_predictions(head: Head, parts: list, task: str, benchmark: Benchmark) -> pd.DataFrame:
@@ -45,7 +45,8 @@ def verdict(
     """
     full = scores[(scores.task == task) & (scores.percent == 100) & (scores.subset == "validation")]
     sides = [
-        "trained" if name in OWN else "twin" if name.startswith("untrained_") else "frozen" for name in full.features
+        "trained" if name in OWN_FEATURES else "twin" if name.startswith("untrained_") else "frozen"
+        for name in full.features
     ]
     best = full.set_index("features").macro_f1.groupby(np.array(sides)).idxmax().to_dict()
     rows, _ = benchmark.subsets(task, len(benchmark.splits))["test"]

@@ -5,6 +5,7 @@ from typing import Any
 import pandas as pd
 
 KEYS = ["task", "features", "percent", "subset"]
+OWN_FEATURES = ("style", "content", "fused")  # the trained encoder's
 HEADLINES = ["macro_f1", "weighted_f1", "accuracy", "top_5"]
 
 
@@ -30,7 +31,7 @@ def choose_features(table: pd.DataFrame) -> tuple[str, dict[str, str]]:
     if full.empty:
         return "", {}
     scores = full.pivot_table("macro_f1", "task", "features", sort=False)
-    branches = [name for name in ("style", "content", "fused") if name in scores]
+    branches = [name for name in OWN_FEATURES if name in scores]
     options = {prefix: scores[[prefix + name for name in branches]] for prefix in ("", "untrained_")}
     prefix = max(options, key=lambda prefix: options[prefix].max(axis=1).mean())
     return prefix, options[prefix].idxmax(axis=1).str.removeprefix(prefix).to_dict()

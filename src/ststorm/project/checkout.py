@@ -50,6 +50,10 @@ class Checkout:
             return git(self.path, "rev-parse", "--verify", "-q", f"{ref}^{{commit}}")
         return None
 
+    def fetch(self, source: Path | str, refspec: str) -> None:
+        """Into the home's refs. FETCH_HEAD is left alone, as the user may be in the middle of a pull."""
+        git(self.home, "fetch", "-q", "--no-write-fetch-head", str(source), refspec)
+
     def head(self) -> str:
         if not (commit := self.resolve("HEAD")):
             raise InputError("this project has no commit yet: run `git add -A && git commit -m Start`")

@@ -37,7 +37,7 @@ def sent(job: Job, checkout: Checkout, commit: str, remote: str | None) -> Itera
     home = checkout.home
     git(checkout.path, "update-ref", job.ref("job"), commit)
     try:
-        git(home, "fetch", "-q", "--no-write-fetch-head", str(checkout.path), f"{job.ref('job')}:{job.ref('job')}")
+        checkout.fetch(checkout.path, f"{job.ref('job')}:{job.ref('job')}")
         if remote:
             checkout.dvc("push", *job.inputs)
             git(home, "push", "-q", remote, job.ref("job"))
@@ -67,14 +67,7 @@ def work(job: Job, checkout: Checkout, log: Log) -> None:
             git(scratch.path, "update-ref", job.ref("result"), _run(job, scratch, log))
             if remote:
                 scratch.dvc("push", *([job.name] if job.overrides is None else []), log=log)
-            git(
-                home,
-                "fetch",
-                "-q",
-                "--no-write-fetch-head",
-                str(scratch.path),
-                f"+{job.ref('result')}:{job.ref('result')}",
-            )
+            scratch.fetch(scratch.path, f"+{job.ref('result')}:{job.ref('result')}")
             if remote:
                 git(home, "push", "-q", remote, f"+{job.ref('result')}")
         clear_checkpoints(home)
@@ -118,7 +111,7 @@ def take_back(job: Job, checkout: Checkout, remote: str | None) -> str:
 def _fetch(checkout: Checkout, remote: str | None, ref: str, local: str) -> None:
     if not remote:
         raise InputError(f"{checkout.home} has no git remote, or no default DVC remote")
-    git(checkout.home, "fetch", "-q", "--no-write-fetch-head", remote, f"+{ref}:{local}")
+    checkout.fetch(remote, f"+{ref}:{local}")
 
 
 def _experiment_ref(name: str, baseline: str) -> str:

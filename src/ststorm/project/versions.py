@@ -31,7 +31,7 @@ def next_version(home: Checkout) -> Iterator[Checkout]:
     if git(home.path, "branch", "--show-current") == BRANCH:
         raise InputError(f"retraining writes the branch {BRANCH}, which is checked out here: switch to another")
     if remote and git(home.path, "ls-remote", remote, REF):
-        git(home.path, "fetch", "-q", "--no-write-fetch-head", remote, f"+{REF}:refs/ststorm/published")
+        home.fetch(remote, f"+{REF}:refs/ststorm/published")
         if not home.resolve(REF) or not git(home.path, "rev-list", f"refs/ststorm/published..{REF}"):
             git(home.path, "update-ref", REF, "refs/ststorm/published")
     with home.scratch("HEAD") as scratch:
@@ -55,7 +55,7 @@ def publish(scratch: Checkout, message: str | None) -> str:
         is_merged = previous and not git(scratch.path, "rev-list", f"{previous}..{head}")
         version = scratch.snapshot(message, [version] if is_merged or not previous else [previous, head])
     git(scratch.path, "update-ref", REF, version)
-    git(scratch.home, "fetch", "-q", "--no-write-fetch-head", str(scratch.path), f"{REF}:{REF}")
+    scratch.fetch(scratch.path, f"{REF}:{REF}")
     if scratch.has_storage:
         scratch.dvc("push", "--quiet")
     if remote := scratch.git_remote:

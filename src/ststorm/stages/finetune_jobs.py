@@ -13,7 +13,7 @@ from ststorm.evaluation.finetuning import finetune, rank_images
 from ststorm.evaluation.protocol import Benchmark
 from ststorm.progress import say
 from ststorm.stages import files
-from ststorm.stages.resuming import checkpoint_folder
+from ststorm.stages.resuming import checkpoint_folder, earlier_choices, keep_choices
 from ststorm.training.checkpoint import Checkpoint
 from ststorm.training.cluster import training_hardware
 from ststorm.training.memory import within_memory
@@ -26,10 +26,9 @@ def run_jobs(params: Params) -> None:
     hardware, records = training_hardware(params.train), []
     jobs = product(enumerate(benchmark.labels), params.finetune.starts, params.finetune.fractions)
     with checkpoint_folder("finetune", hardware.rank) as folder, within_memory(hardware, "finetune.batch_size"):
-        chosen = folder / "choices.json"  # a resumed run keeps its precision, even on other hardware
-        if hardware.rank == 0 and not chosen.exists():
-            files.write_json(chosen, {"precision": hardware.precision})
-        hardware.precision = hardware.share(files.read_json(chosen)["precision"] if hardware.rank == 0 else "")
+        hardware.precision = hardware.share(earlier_choices(folder).get("precision", hardware.precision))
+        if hardware.rank == 0:
+            keep_choices(folder, {"precision": hardware.precision})
         for (number, task), start, percent in jobs:
             say(f"Fine-tuning for {task} from {start} weights, with {percent}% of the labels")
             torch.manual_seed(params.seed)

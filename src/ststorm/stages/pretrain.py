@@ -12,7 +12,7 @@ from ststorm.data.store import open_store
 from ststorm.evaluation.monitor import Monitor, is_due
 from ststorm.methods.base import Encoder, Method
 from ststorm.stages import files
-from ststorm.stages.resuming import checkpoint_folder
+from ststorm.stages.resuming import checkpoint_folder, earlier_choices, keep_choices
 from ststorm.stylizers.bank import StyleBank
 from ststorm.tracking import live_run
 from ststorm.training.checkpoint import Checkpoint
@@ -28,9 +28,7 @@ def run(params: Params) -> None:
     hardware, splits = training_hardware(params.train), pd.read_parquet(files.SPLITS)
     data, bank = _training_set(splits, params.train.stylized), StyleBank.load(files.STYLIZE / "bank.safetensors")
     with checkpoint_folder("pretrain", hardware.rank) as folder, within_memory(hardware, "train.batch_size"):
-        # A resumed run keeps what was chosen automatically, even on other hardware.
-        chosen = folder / "choices.json"
-        choices: dict = hardware.share(files.read_json(chosen) if chosen.exists() else {})
+        choices = hardware.share(earlier_choices(folder))
         hardware.precision = choices.get("precision", hardware.precision)
         params.train.batch_size = choices.get("batch_size", params.train.batch_size)
         method, plan = prepare(params, data, bank, hardware)
@@ -39,14 +37,14 @@ def run(params: Params) -> None:
             return
         with live_run(params, files.workspace(), choices.get("mlflow_run")) as tracker:
             choices = {"precision": hardware.precision, "batch_size": plan.batch_size, "mlflow_run": tracker.run_id}
-            files.write_json(chosen, choices)
+            keep_choices(folder, choices)
             history = _train(params, method, plan, hardware, splits, folder, tracker)
         np.savez(files.PRETRAIN / "pictures.npz", allow_pickle=False, **sample_pictures(method, plan, hardware))
         files.write_json(files.PRETRAIN / "history.json", history)
         seconds = sum(record["seconds"] for record in history)
         rate = plan.steps * plan.batch_size / seconds if seconds else 0
         summary = {"seconds": round(seconds, 1), "images_per_second": round(rate, 1), "hardware": hardware.name}
-        files.write_json(files.PRETRAIN / "summary.json", summary | choices | {"mlflow_run": tracker.run_id})
+        files.write_json(files.PRETRAIN / "summary.json", summary | choices)
 
 
 def _train(

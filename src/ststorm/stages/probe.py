@@ -10,7 +10,7 @@ from ststorm.evaluation.disentanglement import disentanglement_table
 from ststorm.evaluation.features import FeatureSets, feature_sets
 from ststorm.evaluation.outcomes import held_out_predictions, verdict
 from ststorm.evaluation.protocol import Benchmark, evaluate
-from ststorm.evaluation.tables import choose_features, headlines
+from ststorm.evaluation.tables import OWN_FEATURES, choose_features, headlines
 from ststorm.inference.assembly import assemble
 from ststorm.inference.saved import SavedModel
 from ststorm.origin import origin
@@ -33,7 +33,7 @@ def run(params: Params) -> None:
     files.write_records(files.PROBE / "disentanglement.json", table)
 
     prefix, winners = choose_features(scores)
-    own: FeatureSets = {name: sets[prefix + name] for name in ("style", "content", "fused") if name in sets}
+    own: FeatureSets = {name: sets[prefix + name] for name in OWN_FEATURES if name in sets}
     chosen = {task: (name, heads[task, prefix + name]) for task, name in winners.items()}
     facts = origin(Path()) | files.read_json(files.EMBED / "settings.json") | {"method": params.method}
     description, readout = assemble(params, own, chosen, benchmark, **facts)

@@ -5,6 +5,7 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import Any
 
 from filelock import FileLock, Timeout
 
@@ -12,6 +13,7 @@ from ststorm.stages import files
 from ststorm.stages.fingerprints import fingerprint
 
 CHECKPOINTS = Path(".state/checkpoints")
+CHOICES = "choices.json"
 ABANDONED_AFTER = 30 * 24 * 3600  # seconds
 
 
@@ -26,6 +28,15 @@ def checkpoint_folder(stage: str, rank: int) -> Iterator[Path]:
         folder.mkdir(exist_ok=True)
         yield folder
         (folder / "finished").touch()
+
+
+def earlier_choices(folder: Path) -> dict[str, Any]:
+    """What was chosen automatically, which a resumed run keeps even on other hardware."""
+    return files.read_json(folder / CHOICES) if (folder / CHOICES).exists() else {}
+
+
+def keep_choices(folder: Path, choices: dict[str, Any]) -> None:
+    files.write_json(folder / CHOICES, choices)
 
 
 def clear_checkpoints(workspace: Path) -> None:

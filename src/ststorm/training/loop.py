@@ -24,7 +24,7 @@ from ststorm.progress import say, track
 from ststorm.training.checkpoint import Checkpoint
 from ststorm.training.hardware import Hardware
 from ststorm.training.optimizer import make_optimizer, set_learning_rate
-from ststorm.training.step import make_step
+from ststorm.training.step import make_step, ready
 
 Record = dict[str, float]
 Callback = Callable[[Record], None]  # called on the first rank after each epoch; it may add to the record
@@ -161,8 +161,7 @@ def _batches(objective: Objective, plan: Plan, start: int, hardware: Hardware) -
         epoch, number = divmod(step, plan.steps_per_epoch)
         positions = order(epoch)[number * plan.batch_size :][hardware.rank : plan.batch_size : plan.ranks].copy()
         batch = objective.load(positions, step, np.random.default_rng([plan.seed, 1, step, hardware.rank]))
-        batch["progress"] = torch.tensor(step / plan.steps)
-        return {name: hardware.upload(tensor) for name, tensor in batch.items()}
+        return ready(batch, step / plan.steps, hardware)
 
     with ThreadPoolExecutor(1) as pool:
         coming = None

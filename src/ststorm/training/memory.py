@@ -14,7 +14,7 @@ import torch
 from ststorm.errors import InputError
 from ststorm.methods.base import Method
 from ststorm.training.hardware import Hardware
-from ststorm.training.step import Step
+from ststorm.training.step import Step, ready
 
 BATCH_SIZES = (256, 128, 64, 32, 16, 8, 4, 2)
 HEADROOM = 1.5  # a trial's batch is this much larger, for the optimiser and the monitors
@@ -64,5 +64,4 @@ def largest_batch(build: Callable[[], Method], hardware: Hardware) -> int:
 
 def _try_a_step(method: Method, size: int, hardware: Hardware) -> None:
     batch = method.load(np.arange(min(size, len(method.data.images))), 0, np.random.default_rng(0))
-    batch["progress"] = torch.tensor(1.0)
-    Step(method, hardware)({name: hardware.upload(tensor) for name, tensor in batch.items()})
+    Step(method, hardware)(ready(batch, 1.0, hardware))

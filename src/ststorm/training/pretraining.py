@@ -15,7 +15,7 @@ from ststorm.stylizers.bank import StyleBank
 from ststorm.training.hardware import Hardware
 from ststorm.training.loop import Plan
 from ststorm.training.memory import largest_batch
-from ststorm.training.step import compile_networks
+from ststorm.training.step import compile_networks, ready
 
 CALIBRATION_IMAGES = 512
 
@@ -64,7 +64,6 @@ def frozen_copy(encoder: Encoder, images: Shelf, size: int, hardware: Hardware) 
 def sample_pictures(method: Method, plan: Plan, hardware: Hardware) -> dict[str, np.ndarray]:
     rng = np.random.default_rng(0)
     batch = method.load(rng.permutation(plan.images)[: 2 * PICTURES], 0, rng)
-    batch["progress"] = torch.tensor(1.0)
     with hardware.autocast():
-        rows = method.eval().pictures({name: hardware.upload(tensor) for name, tensor in batch.items()})
+        rows = method.eval().pictures(ready(batch, 1.0, hardware))
     return {name: as_stored(row[:PICTURES].float()).cpu().numpy() for name, row in rows.items()}

@@ -26,6 +26,11 @@ def compile_networks(net: nn.Module) -> None:
         child.compile(dynamic=False) if isinstance(child, COMPILED) else compile_networks(child)
 
 
+def ready(loaded: Batch, progress: float, hardware: Hardware) -> Batch:
+    """What `Objective.load` gave, as its `forward` takes it."""
+    return {name: hardware.upload(tensor) for name, tensor in (loaded | {"progress": torch.tensor(progress)}).items()}
+
+
 class Step:
     """Leaves gradients on the weights; returns the losses in the order of `objective.weights`."""
 

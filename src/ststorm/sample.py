@@ -43,6 +43,11 @@ def _scene(name: str, rng: np.random.Generator) -> Image.Image:
     for level, colour in ((0.6, (120, 145, 125)), (0.75, (135, 150, 100))):
         ridge = [(x, round(CANVAS * (level + rng.uniform(-0.07, 0.07)))) for x in range(0, CANVAS + 1, CANVAS // 4)]
         draw.polygon([*ridge, (CANVAS, CANVAS), (0, CANVAS)], _shade(colour, rng, 0.2))
+    # Grass and stones look like rain and snow up close, but stay on the ground.
+    for x, y, lean, height in rng.uniform((0, 0.65 * CANVAS, -6, 8), (CANVAS, CANVAS, 6, 20), (rng.integers(40), 4)):
+        draw.line([x, y, x + lean, y - height], _shade((175, 195, 160), rng, 0.25), width=2)
+    for x, y, radius in rng.uniform((0, 0.6 * CANVAS, 1), (CANVAS, CANVAS, 3), (rng.integers(40), 3)):
+        draw.ellipse([x - radius, y - radius, x + radius, y + radius], _shade((200, 200, 195), rng, 0.25))
     scale = CANVAS * rng.uniform(0.2, 0.36) * np.array([rng.choice([-1, 1]), 1])
     centre = CANVAS * (0.5 + rng.uniform(-0.14, 0.14, 2))
     for polygon in OBJECTS[name]:
@@ -64,13 +69,21 @@ def _weather(image: Image.Image, name: str, rng: np.random.Generator) -> Image.I
     elif name == "fog":
         image = image.filter(ImageFilter.BoxBlur(1 + round(4 * amount)))
     elif name == "dust":
-        depth = round(20 + 50 * amount)
-        grain = Image.fromarray(rng.integers(0, depth, (SIDE // 2, SIDE // 2), np.uint8))
-        image = ImageChops.add(image, grain.resize(image.size).convert("RGB"), offset=-depth // 2)
-    # Cameras differ in exposure, contrast and saturation, so none of these gives the weather away.
+        image = _add_grain(image, SIDE // 2, round(10 + 40 * amount), rng)
+    return image
+
+
+def _camera(image: Image.Image, rng: np.random.Generator) -> Image.Image:
+    """Cameras differ in focus, exposure, colour and noise, so none of these gives the weather away."""
+    image = image.filter(ImageFilter.BoxBlur(int(rng.integers(2)))).reduce(CANVAS // SIDE)
     for quality in (ImageEnhance.Color, ImageEnhance.Contrast, ImageEnhance.Brightness):
         image = quality(image).enhance(rng.uniform(0.5, 1.2))
-    return image
+    return _add_grain(image, SIDE, int(rng.integers(1, 20)), rng)
+
+
+def _add_grain(image: Image.Image, side: int, depth: int, rng: np.random.Generator) -> Image.Image:
+    grain = Image.fromarray(rng.integers(0, depth, (side, side), np.uint8))
+    return ImageChops.add(image, grain.resize(image.size).convert("RGB"), offset=-depth // 2)
 
 
 def write_sample(folder: Path, count: int = COUNT, seed: int = 0) -> None:
@@ -82,7 +95,7 @@ def write_sample(folder: Path, count: int = COUNT, seed: int = 0) -> None:
             rng = np.random.default_rng([seed, number])
             weather, name = str(rng.choice(WEATHER)), str(rng.choice(list(OBJECTS)))
             path = f"images/scene_{number:04}.bmp"  # no compressor to change the bytes
-            _weather(_scene(name, rng), weather, rng).reduce(CANVAS // SIDE).save(folder / path)
+            _camera(_weather(_scene(name, rng), weather, rng), rng).save(folder / path)
             table.writerow([path, weather, name])
 
 

@@ -10,7 +10,7 @@ import os
 import subprocess
 import sys
 import tempfile
-from concurrent.futures import ProcessPoolExecutor
+from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
 
@@ -20,6 +20,7 @@ from common import alternate, jpeg_folder, seconds
 from torchvision.datasets import ImageFolder
 
 import ststorm
+from ststorm.data.decode import decode
 
 
 @torch.no_grad()
@@ -53,6 +54,13 @@ def main(folder, source, files=512):
                 ),
             }
         )
+        paths = sorted(photos.rglob("*.jpg"))
+        with ThreadPoolExecutor(os.cpu_count()) as pool:
+            read = partial(decode, side=model.description.stored_side)
+            times["decoding alone"] = seconds(lambda: list(pool.map(read, paths)))
+    with torch.no_grad(), model.hardware.autocast():
+        images = torch.rand(64, 3, *[model.description.image_size] * 2)
+        times["the network alone"] = seconds(lambda: [model.saved.encoder(images, ["content"]) for _ in paths[::64]])
     for name, taken in times.items():
         print(f"{name}: {files / taken:.0f} images/s, {next(iter(times.values())) / taken:.2f} times the plain loop")
 

@@ -1,49 +1,86 @@
-"""Seconds and peak memory of `init`, of each stage, and of a `dvc repro` with nothing to do.
+"""Seconds and peak memory of each stage of one `dvc repro`, and then of each command.
 
     python benchmarks/pipeline.py PROJECT DATA [init's options ...]
 
 PROJECT must not exist, and is left for further use. DATA is a folder, or a number of sample images.
 """
 
-import os
-import shutil
+import re
 import subprocess
 import sys
 import tempfile
+import threading
 import time
+from contextlib import suppress
+from functools import partial
 from pathlib import Path
 
-from ststorm.project.checkout import Checkout
-from ststorm.project.graph import read_graph
+import psutil
+from common import alternate
+
+from ststorm.data.files import find_files
 from ststorm.project.tools import environment
 from ststorm.sample import write_sample
 
 
-def timed(folder, *command):
-    started = time.perf_counter()
-    process = subprocess.Popen(command, cwd=folder, env=environment(), stdout=sys.stderr)
-    _, status, usage = os.wait4(process.pid, 0)
-    if status:
-        raise SystemExit(f"{' '.join(command)} failed")
-    taken = time.perf_counter() - started
-    print(f"{' '.join(command[:4]):45}{taken:7.1f} s{usage.ru_maxrss / 1e6:6.1f} GB", flush=True)
-    return taken
+def measure(folder, *command):
+    """{part: [seconds, peak GB of all its processes]}. A new part begins where DVC starts a stage."""
+    name = " ".join(map(str, command[:2]))
+    parts, last = {name: [0, 0]}, time.perf_counter()
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
+    process = psutil.Popen(list(map(str, command)), cwd=folder, env=environment(), text=True, **pipes)
+
+    def watch():
+        while process.poll() is None:
+            with suppress(psutil.NoSuchProcess):
+                held = sum(member.memory_info().rss for member in [process, *process.children(recursive=True)])
+                parts[name][1] = max(parts[name][1], held / 1e9)
+            time.sleep(0.25)
+
+    threading.Thread(target=watch).start()
+    for line in process.stdout:
+        sys.stderr.write(line)
+        if stage := re.match(r"Running stage '(.+)'", line):
+            parts[name][0], parts[stage[1]] = time.perf_counter() - last, [0, 0]
+            name, last = stage[1], time.perf_counter()
+    if process.wait():
+        raise SystemExit(f"{name} failed")
+    parts[name][0] = time.perf_counter() - last
+    return parts
+
+
+def total(folder, *command):
+    return sum(seconds for seconds, _ in measure(folder, *command).values())
+
+
+def show(folder, *command):
+    parts = measure(folder, *command)
+    for name, (seconds, peak) in parts.items():
+        print(f"{name:30}{seconds:7.1f} s{peak:6.1f} GB", flush=True)
+    return parts
 
 
 def main(project, data, *options):
     project = Path(project).resolve()
     with tempfile.TemporaryDirectory() as scratch:
         if data.isdecimal():
-            write_sample(Path(scratch), int(data))
-        timed(".", "ststorm", "init", str(project), "--data", scratch if data.isdecimal() else data, *options)
-    stages = [stage for stage in read_graph(Checkout(project, project)) if stage.parents]
-    print(f"All stages: {sum(timed(project, 'dvc', 'repro', '-s', stage.name) for stage in stages):.0f} s")
-    for _ in range(3):
-        timed(project, "dvc", "status")
-        timed(project, "dvc", "repro")
-    print("Everything but pretrain, in one command and with nothing decoded yet:")
-    shutil.rmtree(project / ".state/decoded")
-    timed(project, "dvc", "repro", "--force", "-s", *(stage.name for stage in stages if stage.name != "pretrain"))
+            write_sample(Path(scratch, "sample"), int(data), seed=7)
+        data = Path(scratch, "sample") if data.isdecimal() else Path(data).resolve()
+        show(".", "ststorm", "init", project, "--data", data, *options)
+        stages = show(project, "dvc", "repro")
+        whole = sum(seconds for seconds, _ in stages.values())
+        print(f"All stages: {whole:.0f} s, of which {whole - stages['pretrain'][0]:.0f} s outside pretrain")
+        idle = alternate({name: partial(total, project, "dvc", name) for name in ("status", "repro")})
+        print(f"With nothing to do: dvc repro {idle['repro']:.2f} s, dvc status {idle['status']:.2f} s", flush=True)
+
+        model, (first, second) = project / "outputs/model", [data / name for name in find_files(data)[0][:2]]
+        show(scratch, "ststorm", "audit", data)
+        show(scratch, "ststorm", "predict", model, data, "--out", "predictions.csv")
+        show(scratch, "ststorm", "embed", model, data, "--out", "features.parquet")
+        show(scratch, "ststorm", "search", model, first, data)
+        show(scratch, "ststorm", "stylize", first, second, "--model", model, "--out", "stylized.png")
+        show(scratch, "ststorm", "export", model, "--out", "export")
+        show(project, "ststorm", "run")
 
 
 if __name__ == "__main__":

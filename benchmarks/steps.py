@@ -6,7 +6,9 @@ python benchmarks/steps.py paper       the paper-ststorm preset against its auth
 
 import resource
 import sys
+from collections import Counter
 from contextlib import ExitStack
+from functools import partial
 from itertools import count
 from unittest.mock import patch
 
@@ -23,15 +25,20 @@ AUTHORS_FLOP = 972e9  # their code, for one image through stylization and recons
 INPUT_WORK = "as_float blur crop random_boxes random_crop recolour resize solarize swap_amplitude".split()  # noqa: SIM905
 
 
-def bare_rate(method, plan, hardware, steps):
-    """Networks, losses, optimiser and teachers, with every view made once and then reused."""
+def bare_rate(method, plan, hardware, steps, spent):
+    """Networks, losses, optimiser and teachers, with every view made once and then reused.
+
+    `spent` gets the seconds that each of the skipped functions takes in a step.
+    """
+    spent.clear()
     made, calls = {}, count()
 
-    def remembered(function):
+    def remembered(name, function):
         def replay(*args, **kwargs):
             number = next(calls)
             if number not in made:
                 made[number] = function(*args, **kwargs)
+                spent[name] += min(seconds(lambda: function(*args, **kwargs)) for _ in range(3))
             return made[number]
 
         return replay
@@ -51,10 +58,10 @@ def bare_rate(method, plan, hardware, steps):
             method.after_step(0.5)
 
     with ExitStack() as patches:
-        patches.enter_context(patch.object(method.bank, "forward", remembered(method.bank.forward)))
+        patches.enter_context(patch.object(method.bank, "forward", remembered("stylizer", method.bank.forward)))
         for module in [each for name, each in sys.modules.items() if name.startswith("ststorm.methods.")]:
             for name in set(INPUT_WORK) & set(vars(module)):
-                patches.enter_context(patch.object(module, name, remembered(getattr(module, name))))
+                patches.enter_context(patch.object(module, name, remembered(name, getattr(module, name))))
         train(1)
         return steps * plan.batch_size / seconds(lambda: train(steps))
 
@@ -62,13 +69,16 @@ def bare_rate(method, plan, hardware, steps):
 def overhead(hardware, steps=6):
     for name in METHODS:
         method, plan = build(make_params("cpu", {"method": name, "train.epochs": 2}), hardware, steps)
+        spent = Counter()
         rates = alternate(
             {
                 "whole": lambda method=method, plan=plan: plan.images / fit(method, plan, hardware)[-1]["seconds"],
-                "bare": lambda method=method, plan=plan: bare_rate(method, plan, hardware, steps),
+                "bare": partial(bare_rate, method, plan, hardware, steps, spent),
             }
         )
         print(f"{name}: {rates['whole']:.0f} images/s, {rates['whole'] / rates['bare']:.0%} of the bare networks' rate")
+        spent["bare networks"] = plan.batch_size / rates["bare"]
+        print("  ms a step:", ", ".join(f"{part} {1000 * taken:.1f}" for part, taken in spent.most_common()))
 
 
 def paper(hardware):

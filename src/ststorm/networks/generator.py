@@ -99,5 +99,5 @@ class SpadeDecoder(nn.Module):
             if level < len(skips) - 1:
                 hidden = skips[level] + F.interpolate(hidden, scale_factor=2, mode="bilinear")
             hidden = self.spades[level](hidden, maps[level], tokens[:, level])
-            hidden = self.convs[level](F.leaky_relu(hidden, 0.2))
+            hidden = self.convs[level](F.leaky_relu_(hidden, 0.2))
         return hidden.float().sigmoid()

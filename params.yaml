@@ -108,12 +108,13 @@ hygdl:
   optimizer: {name: muon, lr: 0.003, betas: [0.9, 0.95], weight_decay: 0.05, warmup: 0.05}
   vit: {patch_size: 8, width: 96, depth: 3}  # null keeps the backbone's own
   whiten: true  # fix the patch embedding to the training patches' whitened components
+  edges: true  # with whiten: those of their edge strengths and colours, not of their pixels
   decoder: {width: 64, depth: 1}
   mask_ratio: 0.75
-  min_area: 0.3
+  min_area: 0.7
   jitter: 0.4
   momentum: 0.99
-  strength: 0.5  # alpha at its peak
+  strength: 1.0  # alpha at its peak
   curriculum: [0.01, 0.1]  # shares of training at which stages 2 and 3 begin
   views: online  # online, or cached (faster)
   alignment: infonce  # infonce, dino, or mse as in the paper
@@ -138,17 +139,19 @@ moco:
 
 ijepa:
   backbone: vit_tiny_patch16_224
-  optimizer: {name: adamw, lr: 0.001, betas: [0.9, 0.95], weight_decay: 0.05, warmup: 0.1}
+  optimizer: {name: muon, lr: 0.003, betas: [0.9, 0.95], weight_decay: 0.05, warmup: 0.1}
   vit: {patch_size: 8, width: 96, depth: 3}
   whiten: true
+  edges: true
   decoder: {width: 64, depth: 1}  # the predictor
   momentum: 0.99
 
 mae:
   backbone: vit_tiny_patch16_224
-  optimizer: {name: adamw, lr: 0.001, betas: [0.9, 0.95], weight_decay: 0.05, warmup: 0.05}
+  optimizer: {name: muon, lr: 0.003, betas: [0.9, 0.95], weight_decay: 0.05, warmup: 0.05}
   vit: {patch_size: 8, width: 96, depth: 3}
   whiten: true
+  edges: true
   decoder: {width: 64, depth: 1}
   mask_ratio: 0.75
   restyle: null  # null, bss (batch style standardisation) or stylizer (stylize.stylizer)

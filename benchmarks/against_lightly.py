@@ -25,11 +25,16 @@ from ststorm.training.hardware import Hardware
 from ststorm.training.loop import fit
 
 BATCH, EPOCHS, FILES = 64, 20, 512
+SAME_WORK = {  # as the peer does it
+    "moco.crop": 1,
+    **{f"{name}.edges": False for name in ("mae", "ijepa")},
+    **{f"{name}.optimizer.name": "adamw" for name in ("mae", "ijepa")},
+}
 STEPS = {"moco": 2, "mae": 8, "ijepa": 8}  # timed in each round
 
 
 def ours(name, photos):
-    params = make_params("cpu", {"method": name, "moco.crop": 1, "train.epochs": 2, "data.tasks": []})
+    params = make_params("cpu", SAME_WORK | {"method": name, "train.epochs": 2, "data.tasks": []})
     with tempfile.TemporaryDirectory() as folder:
         store = Path(folder, "images.npy")
         ingesting = seconds(lambda: ingest(photos, params.data, Path(folder)).write_store(store)) / FILES

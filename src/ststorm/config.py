@@ -172,6 +172,7 @@ class DecoderParams(Section):
 class MaskedRecipe(Recipe):
     vit: VitParams
     whiten: bool
+    edges: bool
     decoder: DecoderParams
 
 

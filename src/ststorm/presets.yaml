@@ -76,6 +76,7 @@ paper-ststorm:
     moco.temperature: 1.0
     moco.head_width: 4096
     ijepa.backbone: vit_small_patch16_224
+    ijepa.optimizer.name: adamw
     ijepa.optimizer.lr: 0.0001
     ijepa.vit: {patch_size: null, width: null, depth: null}
     ijepa.decoder: {width: 384, depth: 6}
@@ -98,6 +99,7 @@ paper-hygdl:
     hygdl.decoder: &deep {width: 192, depth: 4}
     hygdl.min_area: 0.2
     hygdl.jitter: 0.0
+    hygdl.strength: 0.5
     hygdl.momentum: 0.996
     hygdl.alignment: mse
     hygdl.whiten: false
@@ -107,6 +109,7 @@ paper-hygdl:
     loss.distill: 0.15
     mae.whiten: false
     mae.backbone: vit_small_patch16_224
+    mae.optimizer.name: adamw
     mae.optimizer.lr: 7.5e-5
     mae.vit: *whole
     mae.decoder: *deep

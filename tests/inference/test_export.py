@@ -12,6 +12,7 @@ from PIL import Image
 from safetensors.torch import load_file
 
 import ststorm
+from ststorm.networks.edges import edge_maps
 from ststorm.project.tools import environment
 from ststorm.sample import write_sample
 from ststorm.serving import save_mlflow_model
@@ -54,9 +55,11 @@ def test_timm_loads_the_backbone_strictly(project, tmp_path):
     (folder,) = model.export_backbones(tmp_path)
     net = timm.create_model(f"local-dir:{folder}", pretrained=True).eval()
     net.load_state_dict(load_file(folder / "model.safetensors"), strict=True)
-    mean, std = (torch.tensor(net.pretrained_cfg[key]).view(3, 1, 1) for key in ("mean", "std"))
-    images = torch.rand(2, *net.pretrained_cfg["input_size"])
-    assert torch.allclose(net((images - mean) / std), model.saved.encoder(images)["content"], atol=1e-4)
+    mean, std = (torch.tensor(net.pretrained_cfg[key]).view(-1, 1, 1) for key in ("mean", "std"))
+    images = torch.rand(2, 3, 32, 32)
+    inputs = edge_maps(images, cell=4) if model.description.method == "hygdl" else images
+    assert list(inputs.shape[1:]) == list(net.pretrained_cfg["input_size"])
+    assert torch.allclose(net((inputs - mean) / std), model.saved.encoder(images)["content"], atol=1e-4)
 
 
 def test_mlflow_serves_it(probed, tmp_path):

@@ -1,8 +1,11 @@
+import math
+
 import pytest
 import torch
 from torch import nn
 from torch.nn import functional as F
 
+from ststorm.networks.edges import edge_maps
 from ststorm.networks.generator import Spade, enlarge
 from ststorm.networks.heads import GatedFusion
 from ststorm.networks.masks import block_mask, random_mask, take
@@ -78,6 +81,22 @@ def test_hidden_patches_cannot_affect_the_encoder():
     assert torch.allclose(vit(images, visible)[1], vit(scribbled, visible)[1], atol=1e-5)
     assert not torch.allclose(vit(images)[1], vit(scribbled)[1], atol=1e-2)
     assert torch.allclose(vit.paint(scribbled, take(vit.to_patches(images), hidden), hidden), images, atol=1e-6)
+
+
+def stripes(angle, contrast):
+    places = torch.arange(32.0)
+    wave = (places * math.cos(angle) + places[:, None] * math.sin(angle)).mul(0.7).sin()
+    return (0.5 + contrast * wave).expand(1, 3, -1, -1)
+
+
+@pytest.mark.parametrize("direction", range(6))
+def test_edge_maps_tell_direction_whatever_the_contrast_or_its_sign(direction):
+    angle = math.pi * (direction + 0.5) / 6
+    strong, faint, negative = (edge_maps(stripes(angle, contrast), 4) for contrast in (0.5, 0.2, -0.5))
+    assert strong[0, :6].mean(dim=(1, 2)).argmax() == direction
+    assert torch.allclose(strong[:, :6], negative[:, :6], atol=1e-3)
+    assert torch.allclose(strong[:, :6], faint[:, :6], rtol=0.06)
+    assert torch.allclose(strong[:, 6:], F.avg_pool2d(stripes(angle, 0.5), 4), atol=1e-6)
 
 
 def test_the_teacher_is_a_moving_average():

@@ -93,6 +93,9 @@ def to_timm(saved: SavedModel, folder: Path) -> list[Path]:
             published = part.net.pretrained_cfg
             preprocessing = {"input_size": [3, size, size], "crop_pct": 1.0, "crop_mode": "squash", "num_classes": 0}
             kept = {key: published[key] for key in ("mean", "std", "interpolation", "first_conv", "classifier")}
+            if isinstance(part, MaskedVit) and part.edges:  # its input is `edge_maps`, which needs no scaling
+                shape = [part.options[key] for key in ("in_chans", "img_size", "img_size")]
+                preprocessing |= {"input_size": shape, "mean": [0.0] * shape[0], "std": [1.0] * shape[0]}
             config = {
                 "architecture": published["architecture"],
                 "num_classes": 0,

@@ -1,6 +1,7 @@
 """Encoders that several methods share."""
 
 from collections.abc import Collection
+from typing import Any
 
 import numpy as np
 import torch
@@ -35,7 +36,7 @@ class TimmEncoder(Encoder):
 class VitEncoder(Encoder):
     """Content is the mean patch token, since masked prediction does not train the class token."""
 
-    def __init__(self, backbone: str, image_size: int, shape: dict[str, int | None], pretrained: bool = False) -> None:
+    def __init__(self, backbone: str, image_size: int, shape: dict[str, Any], pretrained: bool = False) -> None:
         super().__init__()
         self.spec = {"backbone": backbone, "image_size": image_size, "shape": shape}
         self.vit = MaskedVit(backbone, image_size, pretrained, **shape)
@@ -45,8 +46,10 @@ class VitEncoder(Encoder):
         shape = recipe.vit.model_dump()
         if params.model.backbone != "auto":  # a backbone that the user names is used whole
             shape |= {"width": None, "depth": None}
+        whitens = recipe.whiten and not params.model.pretrained
+        shape["edges"] = whitens and recipe.edges
         encoder = cls(params.backbone, params.data.image_size, shape, params.model.pretrained)
-        if recipe.whiten and not params.model.pretrained:
+        if whitens:
             some = np.random.default_rng(0).permutation(len(images))[: 1 + PATCHES_TO_WHITEN // encoder.vit.side**2]
             encoder.vit.whiten(resize(as_float(images[some].cpu()), params.data.image_size))
         return encoder

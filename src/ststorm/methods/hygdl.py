@@ -134,7 +134,7 @@ class Hygdl(Method):
         boxes = random_boxes(images, recipe.min_area)
         original = crop(images, boxes, self.size)
         if recipe.views == "cached":
-            share = (ramp * recipe.strength / self.cached_strength).clamp(max=1)
+            share = ramp * min(1, recipe.strength / self.cached_strength)
             stylized = original.lerp(crop(as_float(batch["stylized"]), boxes, self.size), share)
         else:
             stylized = self.bank(original, batch["references"], ramp * recipe.strength)

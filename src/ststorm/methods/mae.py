@@ -16,7 +16,7 @@ from ststorm.networks.predictor import Predictor
 from ststorm.stylizers.bank import StyleBank
 from ststorm.stylizers.fourier import swap_amplitude
 
-STRENGTH = 0.5  # HyGDL's peak, so that the comparison is fair
+STRENGTH = 0.5  # the peak in the HyGDL paper, whose baseline this is
 
 
 class Mae(Method):

@@ -9,8 +9,11 @@ from torch.nn import functional as F
 
 from ststorm.errors import InputError
 from ststorm.networks.backbone import create_timm, is_plain_vit
+from ststorm.networks.edges import EDGE_CHANNELS, edge_maps
 from ststorm.networks.masks import take
 from ststorm.networks.statistics import Normalise
+
+CELLS = 2
 
 
 class MaskedVit(nn.Module):
@@ -22,24 +25,32 @@ class MaskedVit(nn.Module):
         patch_size: int | None,
         width: int | None,
         depth: int | None,
+        edges: bool = False,
     ) -> None:
+        """With `edges`, timm's network reads a patch as 2 x 2 cells of `edge_maps`, and not as pixels."""
         super().__init__()
         if not is_plain_vit(backbone):
             raise InputError(f"this method hides patches, so model.backbone must be a vit_ model, not {backbone}")
         options: dict[str, Any] = {"patch_size": patch_size} if patch_size else {}
         if width and not pretrained:  # published weights fix the width
             options["embed_dim"] = width
-        self.net = create_timm(backbone, pretrained, img_size=image_size, **options)
-        self.net.blocks = self.net.blocks[:depth]
-        self.options = options | {"img_size": image_size, "depth": len(self.net.blocks)}  # as timm rebuilds it
-        self.normalise = Normalise(self.net.pretrained_cfg["mean"], self.net.pretrained_cfg["std"])
-        self.dim: int = self.net.embed_dim
+        options["img_size"] = image_size
+        self.net = create_timm(backbone, pretrained, **options)
         self.patch: int = self.net.patch_embed.patch_size[0]
-        self.side = image_size // self.patch
+        self.side, self.edges = image_size // self.patch, edges
         if image_size % self.patch or self.side < 3:
             raise InputError(
                 f"vit.patch_size ({self.patch}) must divide data.image_size ({image_size}) three times or more"
             )
+        if edges:
+            if self.patch % CELLS:
+                raise InputError(f"edges need an even vit.patch_size, not {self.patch}")
+            options |= {"img_size": CELLS * self.side, "patch_size": CELLS, "in_chans": EDGE_CHANNELS}
+            self.net = create_timm(backbone, pretrained=False, **options)
+        self.net.blocks = self.net.blocks[:depth]
+        self.options = options | {"depth": len(self.net.blocks)}  # as timm rebuilds it
+        self.normalise = Normalise(self.net.pretrained_cfg["mean"], self.net.pretrained_cfg["std"])
+        self.dim: int = self.net.embed_dim
         if not pretrained:  # short runs have no time to learn where patches are
             with torch.no_grad():
                 self.net.pos_embed[0, -(self.side**2) :] = 0.25 * build_sincos2d_pos_embed([self.side] * 2, self.dim)
@@ -50,19 +61,20 @@ class MaskedVit(nn.Module):
 
         Raw patches are nearly all brightness, and a short run never learns to hear their edges.
         """
-        patches, embed = self._cut(self.normalise(images)).flatten(0, 1), self.net.patch_embed.proj
+        patches, embed = self._read(images).flatten(0, 1), self.net.patch_embed.proj
         energy, axes = torch.linalg.eigh(patches.T @ patches / len(patches))
         count = min(self.dim // 2, len(energy))
-        components = (axes * (energy.clamp(min=0) + 1e-3).rsqrt()).T[-count:]
+        noise = 0.02 if self.edges else 1e-3  # components with less energy are not raised to the rest
+        components = (axes * (energy.clamp(min=0) + noise).rsqrt()).T[-count:]
         weight = torch.linalg.qr(torch.randn(self.dim, count))[0] @ components / 2
-        embed.weight.copy_(weight.view(-1, self.patch, self.patch, 3).permute(0, 3, 1, 2))
+        embed.weight.copy_(weight.view(self.dim, *embed.kernel_size, -1).permute(0, 3, 1, 2))
         embed.weight.requires_grad_(False)
 
     def forward(self, images: Tensor, visible: Tensor | None = None) -> tuple[Tensor, Tensor]:
         """The class token [batch, dim] and the (visible) patches' tokens [batch, count, dim]."""
         prefix = self.net.num_prefix_tokens
         # A linear layer on the visible patches alone, where timm convolves the whole image.
-        embed, patches = self.net.patch_embed, self._cut(self.normalise(images))
+        embed, patches = self.net.patch_embed, self._read(images)
         tokens = F.linear(
             patches if visible is None else take(patches, visible),
             embed.proj.weight.permute(0, 2, 3, 1).flatten(1),
@@ -78,9 +90,12 @@ class MaskedVit(nn.Module):
         """[batch, place, pixels], at about unit variance."""
         return self._cut((images - 0.5) * 4)
 
-    def _cut(self, images: Tensor) -> Tensor:
-        grid = images.unflatten(3, (self.side, self.patch)).unflatten(2, (self.side, self.patch))
-        return grid.permute(0, 2, 4, 3, 5, 1).reshape(-1, self.side**2, 3 * self.patch**2)
+    def _read(self, images: Tensor) -> Tensor:
+        return self._cut(edge_maps(images, self.patch // CELLS) if self.edges else self.normalise(images))
+
+    def _cut(self, maps: Tensor) -> Tensor:
+        grid = maps.unflatten(3, (self.side, -1)).unflatten(2, (self.side, -1))
+        return grid.permute(0, 2, 4, 3, 5, 1).flatten(3).flatten(1, 2)
 
     def paint(self, images: Tensor, patches: Tensor, places: Tensor) -> Tensor:
         """`images` with the patches at `places` replaced."""

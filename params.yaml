@@ -34,7 +34,7 @@ stylize:
   styles: outputs/ingest/images.npy  # its training split; or name a folder of pictures
   bank_size: 512
   views: 2  # cached per training image
-  strength: 0.5  # of those views; the stylized test set always gets 1
+  strength: 0.5  # of those views and mae.restyle's; the stylized test set always gets 1
   adain_depth: 2  # VGG blocks; the AdaIN paper uses 4
   adain_steps: 800
 

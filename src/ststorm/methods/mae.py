@@ -16,8 +16,6 @@ from ststorm.networks.predictor import Predictor
 from ststorm.stylizers.bank import StyleBank
 from ststorm.stylizers.fourier import swap_amplitude
 
-STRENGTH = 0.5  # the peak in the HyGDL paper, whose baseline this is
-
 
 class Mae(Method):
     encoder_type = VitEncoder
@@ -25,7 +23,7 @@ class Mae(Method):
 
     def __init__(self, params: Params, data: TrainingSet, bank: StyleBank) -> None:
         super().__init__(params, data, bank)
-        self.recipe = params.mae
+        self.recipe, self.strength = params.mae, params.stylize.strength
         self.weights = {"pixels": 1.0}
         self.encoder = VitEncoder.from_params(params, self.recipe, data.images)
         vit, shape = self.encoder.vit, self.recipe.decoder
@@ -46,7 +44,7 @@ class Mae(Method):
         if self.recipe.restyle == "bss":
             inputs = swap_amplitude(images, join(images[:1])[:1], strength=1)
         elif self.recipe.restyle == "stylizer":
-            inputs = self.bank(images, batch["references"], STRENGTH)
+            inputs = self.bank(images, batch["references"], self.strength)
         vit = self.encoder.vit
         visible, hidden = random_mask(len(images), vit.side**2, self.recipe.mask_ratio, images.device)
         predicted = self.decoder(vit(inputs, visible)[1], visible, hidden)

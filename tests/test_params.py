@@ -51,3 +51,9 @@ def test_every_param_is_used_and_documented():
     manual = (ROOT / "docs/params.md").read_text()
     assert [key for key in keys(Params) if not re.search(rf'[."]{key}\b', source)] == []
     assert [key for key in keys(Params) if not re.search(rf"[`.]{key}`", manual)] == []
+
+
+def test_params_that_lack_edges_read_pixels():
+    document = preset("cpu")
+    del document["hygdl"]["edges"]
+    assert not validate(document).hygdl.edges

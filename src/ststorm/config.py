@@ -172,7 +172,7 @@ class DecoderParams(Section):
 class MaskedRecipe(Recipe):
     vit: VitParams
     whiten: bool
-    edges: bool
+    edges: bool = False  # flows read a project's params before it has taken an upgrade
     decoder: DecoderParams
 
 

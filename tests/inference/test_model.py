@@ -103,7 +103,7 @@ def test_the_model_stands_alone_and_needs_no_mlops_tool(probed, held_out, tmp_pa
 @pytest.mark.parametrize(
     ("file", "damage", "message"),
     [
-        ("model.json", lambda data: data.replace(b'"format_version": 1', b'"format_version": 9'), "a newer ststorm"),
+        ("model.json", lambda data: data.replace(b'"format_version": ', b'"format_version": 9'), "a newer ststorm"),
         ("encoder.safetensors", lambda data: data[:-9], "damaged or incomplete"),
         ("model.json", lambda data: data[:20], "damaged or incomplete"),
     ],

@@ -6,13 +6,12 @@ python benchmarks/limits.py store            training from a store twice the siz
 
 import sys
 import tempfile
-from functools import partial
 from pathlib import Path
 
 import numpy as np
 import psutil
-from common import alternate, build, make_params
-from pipeline import total
+from common import build, make_params
+from pipeline import show_idle, total
 
 from ststorm.data.store import open_store
 from ststorm.training.hardware import Hardware
@@ -29,8 +28,7 @@ def files(project):
         (data / f"notes/{number % 100}").mkdir(parents=True, exist_ok=True)
         (data / f"notes/{number % 100}/{number}.xml").write_text(str(number))
     print(f"Taking them in: {total(project, 'dvc', 'repro'):.0f} s")
-    idle = alternate({name: partial(total, project, "dvc", name) for name in ("status", "repro")})
-    print(f"dvc repro {idle['repro']:.2f} s, dvc status {idle['status']:.2f} s")
+    show_idle(project)
 
 
 def store(steps=30):

@@ -60,6 +60,11 @@ def show(folder, *command):
     return parts
 
 
+def show_idle(project):
+    idle = alternate({name: partial(total, project, "dvc", name) for name in ("status", "repro")})
+    print(f"With nothing to do: dvc repro {idle['repro']:.2f} s, dvc status {idle['status']:.2f} s", flush=True)
+
+
 def main(project, data, *options):
     project = Path(project).resolve()
     with tempfile.TemporaryDirectory() as scratch:
@@ -70,8 +75,7 @@ def main(project, data, *options):
         stages = show(project, "dvc", "repro")
         whole = sum(seconds for seconds, _ in stages.values())
         print(f"All stages: {whole:.0f} s, of which {whole - stages['pretrain'][0]:.0f} s outside pretrain")
-        idle = alternate({name: partial(total, project, "dvc", name) for name in ("status", "repro")})
-        print(f"With nothing to do: dvc repro {idle['repro']:.2f} s, dvc status {idle['status']:.2f} s", flush=True)
+        show_idle(project)
 
         model, (first, second) = project / "outputs/model", [data / name for name in find_files(data)[0][:2]]
         show(scratch, "ststorm", "audit", data)

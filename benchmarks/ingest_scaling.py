@@ -10,15 +10,12 @@ import json
 import shutil
 import sys
 import tempfile
-import time
-from contextlib import suppress
 from pathlib import Path
-from subprocess import DEVNULL
 
 import numpy as np
-import psutil
 from joblib import Parallel, delayed
 from PIL import Image
+from pipeline import measure
 
 ROOT = Path(__file__).parents[1]
 COPY_EVERY = 50
@@ -42,16 +39,8 @@ def write_images(folder, numbers):
 
 def run_stage(project, stage):
     """Seconds, and the peak GB of the stage and its workers together."""
-    started, peak = time.perf_counter(), 0
-    process = psutil.Popen([sys.executable, "src/run_stage.py", stage], cwd=project, stderr=DEVNULL)
-    while process.poll() is None:
-        with suppress(psutil.NoSuchProcess):
-            family = [process, *process.children(recursive=True)]
-            peak = max(peak, sum(member.memory_info().rss for member in family))
-        time.sleep(0.1)
-    if process.returncode:
-        raise SystemExit(f"{stage} failed")
-    return f"{stage} {time.perf_counter() - started:.1f} s, {peak / 1e9:.2f} GB"
+    ((seconds, peak),) = measure(project, sys.executable, "src/run_stage.py", stage).values()
+    return f"{stage} {seconds:.1f} s, {peak:.2f} GB"
 
 
 def main():

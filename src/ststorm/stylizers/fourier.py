@@ -31,9 +31,9 @@ class FourierStylizer(Stylizer):
         with torch.autocast(images.device.type, enabled=False):
             change = styles.view_as(own) - own
             log_gains = change[..., 1:].clamp(-MAX_LOG_GAIN, MAX_LOG_GAIN) * strength
-            planes = down.T @ (spectrum * (log_gains @ bands).exp().view_as(spectrum)) @ across
-            planes = planes.flatten(2) + change[..., :1] * strength
-            return (self.opponent.T @ planes).view(images.shape).clamp(0, 1)
+            planes = down.T @ (spectrum * (log_gains @ bands).exp_().view_as(spectrum)) @ across
+            shift = self.opponent.T @ change[..., :1] * strength
+            return (self.opponent.T @ planes.flatten(2)).add_(shift).clamp_(0, 1).view(images.shape)
 
     def _analyse(self, images: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         """[batch, 3, mean and log energies], the spectrum, and weights [octave, frequency]."""
@@ -41,7 +41,7 @@ class FourierStylizer(Stylizer):
         down, across = (_cosines(length, images.device) for length in (height, width))
         with torch.autocast(images.device.type, enabled=False):
             planes = (self.opponent @ images.float().flatten(2)).view(images.shape)
-            spectrum = down @ planes @ across.T / (height * width)
+            spectrum = (down / height) @ planes @ (across.T / width)
             rows, columns = (torch.arange(length, device=images.device) / 2 for length in (height, width))
             radius = (rows[:, None].square() + columns.square()).sqrt().flatten()
             octave = radius.clamp(1, 2 ** (OCTAVES - 1)).log2()

@@ -39,7 +39,7 @@ class Hardware:
 
     @property
     def name(self) -> str:
-        each = torch.cuda.get_device_name(self.device) if self.is_gpu else f"{torch.get_num_threads()} CPU threads"
+        each = torch.cuda.get_device_name(self.device) if self.is_gpu else f"a {torch.get_num_threads()}-thread CPU"
         return each if self.ranks == 1 else f"{self.ranks} ranks of {each}"
 
     def autocast(self) -> torch.autocast:

@@ -102,11 +102,14 @@ class StStorm(Method):
         if self.style_jepa.weights:
             yield self.style_jepa(images, self.encoder.style, self.style_teacher)
         if self.transfer.weights:
-            generative, first, second = self.transfer(leading, self.encoder.style, self.style_teacher)
-            yield generative
+            losses, first = self.transfer(leading, self.encoder.style, self.style_teacher)
+            if losses:
+                yield losses
         else:  # with no generator, the cache supplies every stylization
             first = resize(positives[: len(leading.sources)], self.size)
-            second = diversify(leading, first, self.recipe.spectral)
+        second = diversify(leading, first, self.recipe.spectral)
+        if "reconstruction" in self.weights:
+            yield self.transfer.reconstruct(leading.sources, first, second, self.encoder.style)
         if self.content.weights:
             yield self.content(images, positives, first, second)
 

@@ -35,7 +35,7 @@ class Round(NamedTuple):
 
 def diversify(images: Round, stylized: Tensor, strength: float) -> Tensor:
     """A second stylization of each source: cached or live, then spectrally perturbed."""
-    mixed = torch.cat([images.cached, stylized[len(images.cached) :].detach()])
+    mixed = torch.cat([images.cached, stylized[len(images.cached) :]])
     return swap_amplitude(mixed, images.spectra, per_image(mixed, 0, strength))
 
 
@@ -53,20 +53,12 @@ class StyleTransfer(nn.Module):
         self.patch_heads = nn.ModuleList(mlp(width, width, width) for width in self.unet.widths[PATCH_LEVELS])
         self.replay = Ring(replay)
 
-    def forward(self, images: Round, student: nn.Module, teacher: nn.Module) -> tuple[Losses, Tensor, Tensor]:
-        """The losses, and two stylizations of each source for the content branch."""
-        count, wanted = len(images.sources), self.weights
-        replayed = self.replay.sample(round(self.recipe.replay * count))
-        fresh = count - len(replayed)
-        originals = torch.cat([images.sources[:fresh], as_float(replayed[:, 1])])
-        restores = "reconstruction" in wanted
-        guides = torch.cat([images.references, originals]) if restores else images.references
-        maps, tokens = self.describe(guides, student)
-
-        # Stylize (eq. 15), toward a mix of each reference and its neighbour in the batch.
+    def forward(self, images: Round, student: nn.Module, teacher: nn.Module) -> tuple[Losses, Tensor]:
+        """Stylize (eq. 15), toward a mix of each reference and its neighbour in the batch."""
+        wanted, (maps, tokens) = self.weights, self.describe(images.references, student)
         share = per_image(images.references, 0, self.recipe.mixing)
         skips = self.unet(images.sources)
-        stylized = self.decoder(skips, [_mix(each[:count], share) for each in maps], _mix(tokens[:count], share))
+        stylized = self.decoder(skips, [_mix(each, share) for each in maps], _mix(tokens, share))
         losses = self._realism(stylized, images.references) if "adversarial" in wanted else {}
         if "style_tokens" in wanted:
             target = _mix(teacher(images.references).tokens, share)
@@ -78,15 +70,17 @@ class StyleTransfer(nn.Module):
             losses["swd"] = swd_loss(stylized, images.references, directions.view(-1, 3, SWD_PATCH, SWD_PATCH))
         if "patch_nce" in wanted:
             losses["patch_nce"] = self._patch_nce(skips, self.unet(stylized))
+        return losses, stylized.detach()
 
-        # Diversify, then reconstruct (eq. 16).
-        second = diversify(images, stylized, self.recipe.spectral)
-        if restores:
-            damaged = torch.cat([second[:fresh], as_float(replayed[:, 0])])
-            restored = self.decoder(self.unet(damaged), [each[count:] for each in maps], tokens[count:])
-            losses["reconstruction"] = F.l1_loss(restored, originals)
-        self.replay.push(join(torch.stack([as_stored(stylized.detach()), as_stored(images.sources)], dim=1)))
-        return losses, stylized.detach(), second
+    def reconstruct(self, sources: Tensor, stylized: Tensor, diversified: Tensor, student: nn.Module) -> Losses:
+        """Eq. 16, on most of the `diversified` sources and on some stylizations from earlier steps."""
+        replayed = self.replay.sample(round(self.recipe.replay * len(sources)))
+        fresh = len(sources) - len(replayed)
+        damaged = torch.cat([diversified[:fresh], as_float(replayed[:, 0])])
+        originals = torch.cat([sources[:fresh], as_float(replayed[:, 1])])
+        self.replay.push(join(torch.stack([as_stored(stylized), as_stored(sources)], dim=1)))
+        restored = self.decoder(self.unet(damaged), *self.describe(originals, student))
+        return {"reconstruction": F.l1_loss(restored, originals)}
 
     def describe(self, images: Tensor, student: nn.Module) -> tuple[list[Tensor], Tensor]:
         style = student(images)

@@ -135,6 +135,7 @@ stages:
       - outputs/pretrain/stylizer.safetensors
       - src/ststorm/stages/probe.py
       - src/ststorm/data/fractions.py
+      - src/ststorm/evaluation/blending.py
       - src/ststorm/evaluation/calibration.py
       - src/ststorm/evaluation/disentanglement.py
       - src/ststorm/evaluation/features.py
@@ -172,6 +173,7 @@ stages:
       - src/ststorm/data/batches.py
       - src/ststorm/data/fractions.py
       - src/ststorm/data/ranks.py
+      - src/ststorm/evaluation/blending.py
       - src/ststorm/evaluation/features.py
       - src/ststorm/evaluation/finetuning.py
       - src/ststorm/evaluation/metrics.py
@@ -228,6 +230,7 @@ stages:
       - src/ststorm/data/augment.py
       - src/ststorm/data/batches.py
       - src/ststorm/data/fractions.py
+      - src/ststorm/evaluation/blending.py
       - src/ststorm/evaluation/features.py
       - src/ststorm/evaluation/logistic.py
       - src/ststorm/evaluation/metrics.py

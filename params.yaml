@@ -75,10 +75,11 @@ loss:  # 0 skips a term
 
 ststorm:
   backbone: resnet10t  # the content branch
-  optimizer: {name: adamw, lr: 0.001, betas: [0.9, 0.99], weight_decay: 0.05, warmup: 0.05}
+  optimizer: {name: muon, lr: 0.001, betas: [0.9, 0.99], weight_decay: 0.05, warmup: 0.05}
   style_backbone: null  # a timm name, or null for the pyramid of style_widths
   style_widths: [48, 64, 128, 128, 128]
   style_depths: [1, 1, 1, 1, 1]  # convolutions per scale
+  backbone_statistics: false  # style also pools the content backbone's stages, all but the deepest
   token_dim: 128
   hidden_tokens: 3  # of the six
   style_crop: 0.5  # side of a training view, as a share of image_size
@@ -158,7 +159,8 @@ mae:
   target: original  # what a restyled input is decoded to: original or stylized
 
 probe:
-  head: linear  # linear or mlp; fused features always get the gate
+  head: linear  # linear or mlp
+  fusion: blend  # of style and content: blend, or gate as in the paper
   style_features: statistics  # statistics, global, concat, mean or weighted
   token_weights: [1, 1, 1, 1, 1, 1]  # for weighted: five scales, then the global token
   balanced: true  # weigh classes equally

@@ -1,4 +1,7 @@
-"""The types and ranges of `params.yaml`. Values live in that file alone: nothing has a default."""
+"""The types and ranges of `params.yaml`. Values live in that file alone.
+
+Only params that a release added have defaults, because flows read a project before it is upgraded.
+"""
 
 import datetime
 import re
@@ -133,6 +136,7 @@ class StStormParams(Recipe):
     style_backbone: str | None
     style_widths: FiveCounts
     style_depths: FiveCounts
+    backbone_statistics: bool = False
     token_dim: Annotated[int, Field(ge=8, multiple_of=4)]
     hidden_tokens: Annotated[int, Field(ge=1, le=5)]
     style_crop: SomeShare
@@ -172,7 +176,7 @@ class DecoderParams(Section):
 class MaskedRecipe(Recipe):
     vit: VitParams
     whiten: bool
-    edges: bool = False  # flows read a project's params before it has taken an upgrade
+    edges: bool = False
     decoder: DecoderParams
 
 
@@ -222,6 +226,7 @@ class MaeParams(MaskedRecipe):
 
 class ProbeParams(Section):
     head: Literal["linear", "mlp"]
+    fusion: Literal["blend", "gate"] = "gate"
     style_features: Literal["statistics", "global", "concat", "mean", "weighted"]
     token_weights: Annotated[list[float], Field(min_length=6, max_length=6)]
     balanced: bool

@@ -2,11 +2,15 @@
 # --scratch is given. `init` turns `images_seen` into train.epochs for the size of your data.
 
 cpu:
-  images_seen: {scratch: 110000, pretrained: 20000}
+  images_seen: {scratch: 110000, pretrained: 110000}
   params: {}
   pretrained:
     ststorm.backbone: resnet18
-    ststorm.style_backbone: resnet18
+    ststorm.backbone_statistics: true
+    # Short runs do not improve published weights, so the backbone stays frozen.
+    loss.moco: 0.0
+    loss.content_nce: 0.0
+    loss.content_jepa: 0.0
     baselines.models: [resnet18.a1_in1k]
 
 gpu:
@@ -69,6 +73,7 @@ paper-ststorm:
     ststorm.queue: 6000
     ststorm.patches: 100
     probe.style_features: concat
+    probe.fusion: gate
     # The paper's baselines, with their published recipes at its batch size of 8.
     moco.backbone: resnet50
     moco.optimizer: {name: lars, lr: 0.019, betas: [0.9, 0.9], weight_decay: 1.0e-6, warmup: 0.1}

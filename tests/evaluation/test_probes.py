@@ -10,6 +10,7 @@ from ststorm.evaluation.disentanglement import restyle_shift
 from ststorm.evaluation.features import effective_rank
 from ststorm.evaluation.logistic import fit_logistic
 from ststorm.evaluation.metrics import macro_f1_interval, ranked_scores, scores
+from ststorm.evaluation.probes import fit_head
 from ststorm.evaluation.protocol import Benchmark, evaluate
 from ststorm.evaluation.tables import choose_features, headlines
 from tests.helpers import make_params
@@ -73,15 +74,50 @@ def test_repeating_a_groups_images_does_not_narrow_the_interval():
     assert macro_f1_interval(truth.repeat(9), [guesses.repeat(9)], np.arange(60).repeat(9)) == pytest.approx(once)
 
 
+@pytest.mark.parametrize("fusion", ["blend", "gate"])
 @pytest.mark.parametrize("head", ["linear", "mlp"])
-def test_heads_learn_from_signal_and_not_from_noise(head):
+def test_heads_learn_from_signal_and_not_from_noise(head, fusion):
     signal, codes = blobs()
     noise = torch.randn(400, 12, generator=torch.Generator().manual_seed(0))
     sets = {"signal": [signal], "noise": [noise], "fused": [noise, signal]}
-    table, _ = evaluate(sets, benchmark(codes.astype(str)), make_params({"probe.head": head}).probe, [100])
+    probe = make_params({"probe.head": head, "probe.fusion": fusion}).probe
+    table, _ = evaluate(sets, benchmark(codes.astype(str)), probe, [100])
     test = table[table.subset == "test"].set_index("features")
     assert min(test.macro_f1.signal, test.macro_f1.fused, test.knn_macro_f1.signal) > 0.9
     assert max(test.macro_f1.noise, test.knn_macro_f1.noise) < 0.5
+
+
+@pytest.mark.parametrize("order", [1, -1])
+def test_a_wide_useless_branch_does_not_drag_a_good_one_down_with_few_labels(order):
+    signal, codes = blobs(3000, gap=3)
+    noise = torch.randn(3000, 600, generator=torch.Generator().manual_seed(0))
+    sets = {"alone": [signal], "fused": [signal, noise][::order], "joined": [torch.cat([signal, noise], dim=1)]}
+    table, _ = evaluate(sets, benchmark(codes.astype(str)), make_params().probe, [1])
+    f1 = table[table.subset == "test"].set_index("features").macro_f1
+    assert f1.joined + 0.2 < f1.fused > f1.alone - 0.03
+
+
+def test_a_blend_uses_both_branches_where_each_knows_half():
+    codes = np.arange(800) % 4
+    noise = torch.randn(2, 800, 8, generator=torch.Generator().manual_seed(0))
+    parts = [own + 2 * torch.tensor(half)[:, None] for own, half in zip(noise, divmod(codes, 2), strict=True)]
+    table, _ = evaluate({"fused": parts}, benchmark(codes.astype(str)), make_params().probe, [10])
+    assert table.macro_f1.min() > 0.9
+
+
+@pytest.mark.parametrize(("names", "units"), [("aaaa", "1234"), ("abab", "1111"), ("ab", "12")])
+def test_a_blend_survives_labels_that_say_nothing(names, units):
+    features = blobs(len(names))[0]
+    head = fit_head(features, [4, 8], np.array(list(names)), np.array(list(units)), make_params().probe)
+    assert head(features).isfinite().all()
+
+
+def test_false_alarms_do_not_swamp_a_rare_class():
+    """Equal weights would cut halfway between the means, where macro-F1 is 0.58; the best cut gives 0.72."""
+    codes = (np.arange(9000) % 31 == 0).astype(int)
+    features = torch.randn(9000, 1, generator=torch.Generator().manual_seed(0)) + 2.0 * torch.tensor(codes)[:, None]
+    table, _ = evaluate({"f": [features]}, benchmark(codes.astype(str)), make_params().probe, [100])
+    assert table.set_index("subset").macro_f1.test > 0.66
 
 
 @pytest.mark.parametrize("branches", [1, 2])

@@ -1,9 +1,13 @@
+import copy
+
 import numpy as np
 import pytest
 import torch
 
 from ststorm.losses.adversarial import generator_loss
 from ststorm.methods.ststorm import style_jepa
+from ststorm.training.loop import fit
+from ststorm.training.optimizer import make_optimizer
 from tests.helpers import first_batch, losses_of, make_method, reached
 
 ALL_ON = {"loss.fft": 0.1, "loss.swd": 0.05}
@@ -127,3 +131,23 @@ def test_maps_and_every_token_drive_the_decoder():
     )
     assert [bool(slope.any()) for slope in by_map] == [True] * 5
     assert by_token.any(dim=2).all()
+
+
+def test_style_can_borrow_the_statistics_of_a_backbone_that_stays_frozen():
+    frozen = {f"loss.{name}": 0 for name in ("moco", "content_nce", "content_jepa")}
+    method, plan, hardware = make_method(frozen | {"ststorm.backbone_statistics": True})
+    before = copy.deepcopy(method.encoder).eval()
+    fit(method, plan, hardware)
+    images, own = torch.rand(4, 3, 32, 32), 2 * sum(method.encoder.style.widths)
+    old, new = (encoder(images, ["style"])["style"] for encoder in (before, method.encoder.eval()))
+    assert new.shape[1] == own + 2 * sum(shape[0] for shape in before.content.shapes(32)[1][:-1])
+    assert torch.equal(old[:, own:], new[:, own:])
+    assert not torch.allclose(old[:, :own], new[:, :own])
+
+
+def test_muon_steps_the_style_branch_alone():
+    method, plan, _ = make_method({"ststorm.style_widths": [32] * 5, "ststorm.unet_widths": [32] * 5})
+    groups = [group for group in make_optimizer(method, plan.optimizer).param_groups if group["orthogonal"]]
+    stepped = {weight for group in groups for weight in group["params"]}
+    assert stepped and stepped <= {*method.encoder.style.parameters(), *method.style_jepa.parameters()}
+    assert {group["peak_lr"] for group in groups} == {4 * plan.optimizer.lr}

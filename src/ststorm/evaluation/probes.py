@@ -8,13 +8,17 @@ from torch.nn import functional as F
 from ststorm.config import ProbeParams
 from ststorm.data.splits import uniform
 from ststorm.data.store import chunks
+from ststorm.evaluation.blending import blend_gains
 from ststorm.evaluation.features import scaling
 from ststorm.evaluation.logistic import fit_logistic
+from ststorm.evaluation.metrics import scores
 from ststorm.networks.heads import Head
 
 STRENGTHS = torch.tensor([0.001, 0.004, 0.015, 0.06, 0.25])  # scikit-learn's C
 FIXED_STRENGTH = torch.tensor([0.03])
 FOLDS = 4
+LEANS = torch.tensor([0, 0.25, 0.5])  # shares of the classes' log frequencies
+CLEAR_GAIN = 0.01
 MIN_PER_CLASS_TO_TUNE = 10  # on average
 MAX_TO_TUNE = 8000
 KEPT = 0.8  # of the features, by dropout
@@ -31,33 +35,47 @@ def fit_head(features: Tensor, widths: list[int], names: np.ndarray, units: np.n
     classes, codes = np.unique(names, return_inverse=True)
     targets = torch.from_numpy(codes)
     torch.manual_seed(0)
-    head = Head(probe.head, widths, classes.tolist())
+    blends = len(widths) == 2 and probe.fusion == "blend"
+    head = Head(probe.head, [sum(widths)] if blends else widths, classes.tolist())
     head.mean, head.spread = scaling(features)
+    if blends:
+        head.spread /= blend_gains((features - head.mean) / head.spread, widths, targets, units)
     weights = class_weights(targets, probe.balanced)
-    if probe.head == "linear" and len(widths) == 1:
+    if probe.head == "linear" and (blends or len(widths) == 1):
         features = (features - head.mean) / head.spread
-        strength = _choose_strength(features, targets, weights, units)
+        strength, lean = _tune(features, targets, weights, units)
         slopes, intercepts = fit_logistic(features, targets, len(classes), weights[targets][None], strength)
-        head.classifier[0].load_state_dict({"weight": slopes[0], "bias": intercepts[0]})
+        head.classifier[0].load_state_dict({"weight": slopes[0], "bias": intercepts[0] + lean})
     else:
         _descend(head, features, targets, weights)
     return head.eval().requires_grad_(False)
 
 
-def _choose_strength(features: Tensor, targets: Tensor, weights: Tensor, units: np.ndarray) -> Tensor:
-    """The one whose held-out predictions are most often right, by the fit's class weights."""
+def _tune(features: Tensor, targets: Tensor, weights: Tensor, units: np.ndarray) -> tuple[Tensor, Tensor]:
+    """The strength whose held-out predictions are most often right by the fit's class weights, and its `_lean`."""
     every = -(-len(features) // MAX_TO_TUNE)
     features, targets = features[::every], targets[::every]
     folds = torch.from_numpy(uniform(units[::every], "fold") * FOLDS).long()
     if len(features) < MIN_PER_CLASS_TO_TUNE * len(weights) or len(folds.unique()) < FOLDS:
-        return FIXED_STRENGTH
+        return FIXED_STRENGTH, torch.zeros(len(weights))
     fitted = (folds != torch.arange(FOLDS)[:, None]) * weights[targets]  # [fold, image]
     slopes, intercepts = fit_logistic(
         features, targets, len(weights), fitted.repeat(len(STRENGTHS), 1), STRENGTHS.repeat_interleave(FOLDS)
     )
-    guesses = (slopes @ features.T + intercepts[..., None]).argmax(dim=1).view(len(STRENGTHS), FOLDS, -1)
-    right = guesses[:, folds, torch.arange(len(folds))] == targets
-    return STRENGTHS[(right * weights[targets]).sum(dim=1).argmax()][None]
+    logits = (features @ slopes.mT + intercepts[:, None]).unflatten(0, (len(STRENGTHS), FOLDS))
+    held_out = logits[:, folds, torch.arange(len(folds))]  # [strength, image, class]
+    best = ((held_out.argmax(dim=2) == targets) * weights[targets]).sum(dim=1).argmax()
+    return STRENGTHS[best][None], _lean(held_out[best], targets, weights)
+
+
+def _lean(held_out: Tensor, targets: Tensor, weights: Tensor) -> Tensor:
+    """Logits that give back part of the common classes' advantage, if that clearly raises macro-F1.
+
+    Under equal weights, false alarms from a common class can swamp a rare one's precision.
+    """
+    leans = -LEANS[:, None] * weights.log()
+    f1 = [scores(targets.numpy(), (held_out + lean).argmax(dim=1).numpy())["macro_f1"] for lean in leans]
+    return leans[np.argmax(f1) if max(f1) > f1[0] + CLEAR_GAIN else 0]
 
 
 @torch.enable_grad()

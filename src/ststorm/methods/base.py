@@ -44,6 +44,10 @@ class Objective(nn.Module):
     def lr_scales(self) -> dict[nn.Module, float]:
         return {}
 
+    def muon_scales(self) -> dict[nn.Module, float]:
+        """The networks whose matrices Muon steps, if it is the optimiser, and their multiples of its rate."""
+        return {self: 1.0}
+
 
 class Encoder(nn.Module):
     """What is kept of a method. `type(encoder)(**encoder.spec)` rebuilds it, with no download.

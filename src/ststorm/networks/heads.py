@@ -35,7 +35,7 @@ class GatedFusion(nn.Module):
 
 
 class Head(nn.Module):
-    """One task's classifier (eq. 31). Two `widths` mean that style and content are fused."""
+    """One task's classifier (eq. 31). Two `widths` mean that a gate fuses style and content."""
 
     mean: Tensor
     spread: Tensor

@@ -13,14 +13,17 @@ from ststorm.training.muon import Muon, suits_muon
 
 def make_optimizer(objective: Objective, settings: OptimizerParams) -> torch.optim.Optimizer:
     """Biases, norms and embeddings of positions are not decayed."""
-    scales = {weight: scale for net, scale in objective.lr_scales().items() for weight in net.parameters()}
+    scales, muon_scales = (
+        {weight: scale for net, scale in by_net.items() for weight in net.parameters()}
+        for by_net in (objective.lr_scales(), objective.muon_scales() if settings.name == "muon" else {})
+    )
     groups = defaultdict(list)
     for name, weight in objective.named_parameters():
         if weight.requires_grad:
             decays = weight.ndim > 1 and not name.endswith(("position", "pos_embed", "cls_token"))
-            groups[scales.get(weight, 1.0), decays, decays and settings.name == "muon" and suits_muon(weight)].append(
-                weight
-            )
+            orthogonal = decays and weight in muon_scales and suits_muon(weight)
+            scale = scales.get(weight, 1.0) * (muon_scales[weight] if orthogonal else 1)
+            groups[scale, decays, orthogonal].append(weight)
     listed = [
         {
             "params": weights,

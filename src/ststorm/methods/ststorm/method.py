@@ -16,26 +16,35 @@ from ststorm.methods.ststorm.style_jepa import StyleJepa
 from ststorm.methods.ststorm.transfer import Round, StyleTransfer, diversify
 from ststorm.networks.backbone import Backbone
 from ststorm.networks.pyramid import StylePyramid
+from ststorm.networks.statistics import mean_and_std
 from ststorm.networks.teacher import Teacher
 from ststorm.stylizers.bank import StyleBank
 from ststorm.stylizers.base import Stylizer
 from ststorm.stylizers.generator import GeneratorStylizer
 
+STYLE_MUON_LR = 4.0  # multiplies lr, which must stay low enough for the generator and its critic
+
 
 class StormEncoder(Encoder):
     main_branch = "style"
 
-    def __init__(self, backbone: str, pyramid: dict[str, Any], pretrained: bool = False) -> None:
+    def __init__(
+        self, backbone: str, pyramid: dict[str, Any], backbone_statistics: bool = False, pretrained: bool = False
+    ) -> None:
         super().__init__()
-        self.spec = {"backbone": backbone, "pyramid": pyramid}
+        self.spec = {"backbone": backbone, "pyramid": pyramid, "backbone_statistics": backbone_statistics}
         self.style = StylePyramid(**pyramid, pretrained=pretrained)
         self.content = Backbone(backbone, pretrained)
 
     def forward(self, images: Tensor, branches: Collection[str] = BRANCHES) -> Features:
-        features = {"content": self.content(images)[0]} if "content" in branches else {}
+        features, borrowed = {}, []
+        borrows = "style" in branches and self.spec["backbone_statistics"]
+        if borrows or "content" in branches:
+            features["content"], maps = self.content(images)
+            borrowed = [mean_and_std(stage) for stage in maps[:-1] if borrows]  # the deepest is content itself
         if "style" in branches:
             style = self.style(images)
-            features |= {"style": style.statistics, "tokens": style.tokens}
+            features |= {"style": torch.cat([style.statistics, *borrowed], dim=1), "tokens": style.tokens}
         return features
 
 
@@ -53,7 +62,7 @@ class StStorm(Method):
             "depths": recipe.style_depths,
             "token_dim": recipe.token_dim,
         }
-        self.encoder = StormEncoder(params.backbone, pyramid, params.model.pretrained)
+        self.encoder = StormEncoder(params.backbone, pyramid, recipe.backbone_statistics, params.model.pretrained)
         self.style_teacher = Teacher(self.encoder.style)
         self.style_jepa = StyleJepa(params)
         self.transfer = StyleTransfer(params, self.encoder.style.widths, self._first_replay(params.seed))
@@ -139,3 +148,7 @@ class StStorm(Method):
 
     def lr_scales(self) -> dict[nn.Module, float]:
         return super().lr_scales() | {self.transfer.critic: self.recipe.critic_lr}
+
+    def muon_scales(self) -> dict[nn.Module, float]:
+        """On the backbone's wide matrices, Muon would cost more than the rest of the step."""
+        return dict.fromkeys([self.encoder.style, self.style_jepa], STYLE_MUON_LR)

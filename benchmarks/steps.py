@@ -2,6 +2,7 @@
 
 python benchmarks/steps.py overhead    each method's whole step against its bare networks
 python benchmarks/steps.py paper       the paper-ststorm preset against its authors' code
+python benchmarks/steps.py compiled    the cpu preset with train.compile against without
 """
 
 import resource
@@ -100,5 +101,17 @@ def paper(hardware):
     print(f"{flop / 1e9:.0f} GFLOP an image, done at {flop * 8 / each / limit:.0%} of that rate")
 
 
+def compiled(hardware, steps=12):
+    def epoch(method, plan):
+        return fit(method, plan, hardware)[-1]["seconds"]
+
+    epochs = {
+        flag: partial(epoch, *build(make_params("cpu", {"train.epochs": 1, "train.compile": flag}), hardware, steps))
+        for flag in (False, True)
+    }
+    first, taken = {flag: run() for flag, run in epochs.items()}, alternate(epochs)
+    print(f"{taken[False] / taken[True]:.2f} times as fast, after {first[True] - taken[True]:.0f} s of compilation")
+
+
 if __name__ == "__main__":
-    {"overhead": overhead, "paper": paper}[sys.argv[1]](Hardware("cpu"))
+    {"overhead": overhead, "paper": paper, "compiled": compiled}[sys.argv[1]](Hardware("cpu"))

@@ -13,6 +13,7 @@ from PIL import Image
 
 import ststorm
 from ststorm.evaluation.metrics import scores
+from ststorm.inference.inputs import list_items, read_blocks
 from ststorm.inference.painting import stylize
 from ststorm.stylizers.fourier import FourierStylizer
 from tests.helpers import picture
@@ -113,3 +114,10 @@ def test_a_model_that_cannot_be_read_says_why(probed, tmp_path, file, damage, me
     (copy / file).write_bytes(damage((copy / file).read_bytes()))
     with pytest.raises(ststorm.InputError, match=message):
         ststorm.load(copy)
+
+
+@pytest.mark.parametrize("ahead", [False, True])
+def test_blocks_keep_their_order_whether_or_not_they_are_decoded_ahead(ahead):
+    items = list_items([np.full((8, 8), shade, np.uint8) for shade in range(5)])
+    blocks = read_blocks(items, 4, (0, 0, 0, 0), 2, ahead)
+    assert [block.pixels[:, 0, 0, 0].tolist() for block in blocks] == [[0, 1], [2, 3], [4]]

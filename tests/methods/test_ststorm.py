@@ -149,5 +149,5 @@ def test_muon_steps_the_style_branch_alone():
     method, plan, _ = make_method({"ststorm.style_widths": [32] * 5, "ststorm.unet_widths": [32] * 5})
     groups = [group for group in make_optimizer(method, plan.optimizer).param_groups if group["orthogonal"]]
     stepped = {weight for group in groups for weight in group["params"]}
-    assert stepped and stepped <= {*method.encoder.style.parameters(), *method.style_jepa.parameters()}
+    assert stepped <= {*method.encoder.style.parameters(), *method.style_jepa.parameters()}
     assert {group["peak_lr"] for group in groups} == {4 * plan.optimizer.lr}

@@ -83,8 +83,10 @@ def _from_array(values: np.ndarray) -> Image.Image:
     return Image.fromarray(values if values.dtype == np.uint8 else np.rint(values * (255 / white)).astype(np.uint8))
 
 
-def read_blocks(items: list[Item], side: int, margins: Sequence[float], size: int) -> Iterator[Block]:
-    """The next block is decoded while this one is used, and no more than that."""
+def read_blocks(
+    items: list[Item], side: int, margins: Sequence[float], size: int, ahead: bool = False
+) -> Iterator[Block]:
+    """With `ahead`, the next block is decoded while this one is used, and no more than that."""
 
     def read(item: Item) -> tuple[np.ndarray, str]:
         try:
@@ -94,8 +96,8 @@ def read_blocks(items: list[Item], side: int, margins: Sequence[float], size: in
 
     parts = chunks(items, size)
     with ThreadPoolExecutor(os.cpu_count()) as pool:
-        coming = pool.map(read, items[:size])
+        coming = None
         for number, part in enumerate(parts, 1):
-            pixels, errors = zip(*coming, strict=True)
-            coming = pool.map(read, items[number * size : (number + 1) * size])
+            pixels, errors = zip(*(coming or pool.map(read, part)), strict=True)
+            coming = pool.map(read, items[number * size : (number + 1) * size]) if ahead else None
             yield Block([item.name for item in part], np.stack(pixels), list(errors))

@@ -111,7 +111,8 @@ class Model:
     def _encode(self, items: list[Item], branches: Collection[str]) -> Iterator[tuple[Block, Features]]:
         about, hardware = self.description, self.hardware
         size = batch_size(about.image_size, hardware)
-        blocks = read_blocks(items, about.stored_side, about.margins, size)
+        # On a CPU, decoding meanwhile would leave the network's threads waiting for one another.
+        blocks = read_blocks(items, about.stored_side, about.margins, size, ahead=hardware.is_gpu)
         for block in track(blocks, -(-len(items) // size), "reading images"):
             with hardware.autocast():
                 images = resize(as_float(hardware.upload(torch.from_numpy(block.pixels))), about.image_size)

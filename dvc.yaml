@@ -95,6 +95,7 @@ stages:
       - src/ststorm/data/augment.py
       - src/ststorm/data/batches.py
       - src/ststorm/evaluation/features.py
+      - src/ststorm/evaluation/twins.py
       - src/ststorm/methods
       - src/ststorm/networks
       - src/ststorm/stylizers/fourier.py
@@ -237,6 +238,7 @@ stages:
       - src/ststorm/evaluation/probes.py
       - src/ststorm/evaluation/protocol.py
       - src/ststorm/evaluation/tables.py
+      - src/ststorm/evaluation/twins.py
       - src/ststorm/methods
       - src/ststorm/networks
       - src/ststorm/stylizers/fourier.py

@@ -5,13 +5,22 @@ cpu:
   images_seen: {scratch: 110000, pretrained: 110000}
   params: {}
   pretrained:
-    ststorm.backbone: resnet18
+    data.image_size: 96
+    ststorm.backbone: vit_small_patch14_dinov2
     ststorm.backbone_statistics: true
     # Short runs do not improve published weights, so the backbone stays frozen.
     loss.moco: 0.0
     loss.content_nce: 0.0
     loss.content_jepa: 0.0
-    baselines.models: [resnet18.a1_in1k]
+    finetune.optimizer.lr: 0.0001
+    # The larger images are for the backbone. These keep training as cheap as at 64 px.
+    ststorm.style_crop: 0.333
+    ststorm.content_crop: 0.333
+    ststorm.generated: 0.0625
+    moco.crop: 0.333
+    hygdl.vit.patch_size: 16
+    ijepa.vit.patch_size: 16
+    mae.vit.patch_size: 16
 
 gpu:
   images_seen: {scratch: 10000000, pretrained: 2000000}

@@ -143,6 +143,9 @@ def test_style_can_borrow_the_statistics_of_a_backbone_that_stays_frozen():
     assert new.shape[1] == own + 2 * sum(shape[0] for shape in before.content.shapes(32)[1][:-1])
     assert torch.equal(old[:, own:], new[:, own:])
     assert not torch.allclose(old[:, :own], new[:, :own])
+    assert method.encoder.learning() is method.encoder
+    method.encoder.content.requires_grad_(False)
+    assert torch.equal(method.encoder.learning()(images)["style"], new[:, :own])
 
 
 def test_muon_steps_the_style_branch_alone():

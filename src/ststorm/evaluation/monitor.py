@@ -43,7 +43,7 @@ class Monitor:
     def __call__(self, record: Record) -> None:
         epoch = int(record["epoch"])
         if is_due(epoch, self.epochs, CHECKS):
-            features = extract(self.snapshot(), self.shelves, self.size, self.hardware)
+            features = extract(self.snapshot().learning(), self.shelves, self.size, self.hardware)
             for branch in sorted(features.keys() & BRANCHES):
                 known, asked = features[branch].split([len(shelf) for shelf in self.shelves])
                 record[f"{branch}_rank"] = effective_rank(known)
@@ -56,7 +56,7 @@ class Monitor:
     def refuse_collapse(self, trained: Encoder, twin: Encoder) -> None:
         """Judged against the twin, so that a set of near-identical pictures is not blamed on training."""
         sample = Shelf(self.shelves[0].store, self.shelves[0].rows[:MAX_FOR_COLLAPSE])
-        after, before = (extract(encoder, [sample], self.size, self.hardware) for encoder in (trained, twin))
+        after, before = (extract(encoder.learning(), [sample], self.size, self.hardware) for encoder in (trained, twin))
         for branch in sorted(after.keys() & BRANCHES):
             new, old = after[branch], before[branch]
             if not _variety(new) >= _variety(old) / 50 or effective_rank(new) < min(2, effective_rank(old) / 2):

@@ -66,6 +66,10 @@ class Encoder(nn.Module):
         """The branch that fine-tuning trains."""
         return self(images, [self.main_branch])[self.main_branch]
 
+    def learning(self) -> "Encoder":
+        """Without any frozen network, which would be slow to watch and would hide a collapse."""
+        return self
+
 
 class Method(Objective):
     encoder_type: ClassVar[type[Encoder]]

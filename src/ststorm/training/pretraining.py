@@ -56,7 +56,7 @@ def frozen_copy(encoder: Encoder, images: Shelf, size: int, hardware: Hardware) 
     with hardware.autocast():
         for positions in np.array_split(sample, max(1, len(sample) // 64)):
             if len(positions):
-                frozen(resize(as_float(hardware.upload(images[positions])), size))
+                frozen.learning()(resize(as_float(hardware.upload(images[positions])), size))
     return frozen.eval()
 
 

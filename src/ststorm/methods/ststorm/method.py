@@ -1,7 +1,7 @@
 """The whole objective (eq. 33 and 34), and the rounds that feed it (eq. 2)."""
 
-from collections.abc import Collection, Iterator
-from typing import Any, cast
+from collections.abc import Iterator
+from typing import cast
 
 import numpy as np
 import torch
@@ -10,42 +10,18 @@ from torch import Tensor, nn
 from ststorm.config import Params
 from ststorm.data.augment import as_float, as_stored, resize
 from ststorm.data.batches import Batch, TrainingSet
-from ststorm.methods.base import BRANCHES, PICTURES, Encoder, Features, Losses, Method
+from ststorm.methods.base import PICTURES, Encoder, Losses, Method
 from ststorm.methods.ststorm.content import ContentBranch
+from ststorm.methods.ststorm.encoder import StormEncoder
 from ststorm.methods.ststorm.style_jepa import StyleJepa
 from ststorm.methods.ststorm.transfer import Round, StyleTransfer, diversify
-from ststorm.networks.backbone import Backbone
 from ststorm.networks.pyramid import StylePyramid
-from ststorm.networks.statistics import mean_and_std
 from ststorm.networks.teacher import Teacher
 from ststorm.stylizers.bank import StyleBank
 from ststorm.stylizers.base import Stylizer
 from ststorm.stylizers.generator import GeneratorStylizer
 
 STYLE_MUON_LR = 4.0  # multiplies lr, which must stay low enough for the generator and its critic
-
-
-class StormEncoder(Encoder):
-    main_branch = "style"
-
-    def __init__(
-        self, backbone: str, pyramid: dict[str, Any], backbone_statistics: bool = False, pretrained: bool = False
-    ) -> None:
-        super().__init__()
-        self.spec = {"backbone": backbone, "pyramid": pyramid, "backbone_statistics": backbone_statistics}
-        self.style = StylePyramid(**pyramid, pretrained=pretrained)
-        self.content = Backbone(backbone, pretrained)
-
-    def forward(self, images: Tensor, branches: Collection[str] = BRANCHES) -> Features:
-        features, borrowed = {}, []
-        borrows = "style" in branches and self.spec["backbone_statistics"]
-        if borrows or "content" in branches:
-            features["content"], maps = self.content(images)
-            borrowed = [mean_and_std(stage) for stage in maps[:-1] if borrows]  # the deepest is content itself
-        if "style" in branches:
-            style = self.style(images)
-            features |= {"style": torch.cat([style.statistics, *borrowed], dim=1), "tokens": style.tokens}
-        return features
 
 
 class StStorm(Method):
@@ -68,6 +44,8 @@ class StStorm(Method):
         self.transfer = StyleTransfer(params, self.encoder.style.widths, self._first_replay(params.seed))
         self.content = ContentBranch(params, self.encoder.content)
         self.weights = self.style_jepa.weights | self.transfer.weights | self.content.weights
+        if params.model.pretrained and not self.content.weights:
+            self.encoder.content.requires_grad_(False)
 
     def _first_replay(self, seed: int) -> Tensor:
         rng = np.random.default_rng(seed)

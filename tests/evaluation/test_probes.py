@@ -30,7 +30,7 @@ def benchmark(names):
     return Benchmark(labels, splits, draw_fractions(splits, labels, 2, 0))
 
 
-@pytest.mark.parametrize(("count", "dim"), [(200, 12), (30, 80)])
+@pytest.mark.parametrize(("count", "dim"), [(200, 12), (30, 80), (560, 600)])
 def test_logistic_regression_matches_scikit_learn(count, dim):
     features, codes = blobs(count, dim, gap=1)
     features -= features.mean(dim=0)

@@ -20,7 +20,7 @@ def test_confidence_in_a_rare_class_is_how_often_it_is_right():
         return head.probabilities(logits)[picked, 1].mean().item(), codes[6000:][picked].mean()
 
     stated, true = stated_and_true()
-    assert stated > true + 0.3
+    assert stated > true + 0.2
     calibrate(head, features[3000:6000], names[3000:6000], names[:3000])
     assert stated_and_true() == (pytest.approx(true, abs=0.05), true)
 

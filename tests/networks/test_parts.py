@@ -121,3 +121,9 @@ def test_style_statistics_have_the_values_and_gradients_of_their_formula():
     assert torch.allclose(
         *(torch.autograd.grad(each, maps, weights)[0] for each in (mean_and_std(maps), slow)), atol=1e-5
     )
+
+
+def test_a_faint_texture_is_not_lost_in_a_large_mean():
+    maps = 300 + 0.01 * torch.randn(2, 3, 8, 8, generator=torch.Generator().manual_seed(0))
+    expected = (maps.double().var(dim=(2, 3), correction=0) + 1e-5).sqrt().float()
+    assert torch.allclose(mean_and_std(maps)[:, 3:], expected, rtol=1e-3)

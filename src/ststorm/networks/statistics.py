@@ -17,7 +17,7 @@ class _MeanAndStd(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, maps: Tensor) -> Tensor:
         mean = maps.mean(dim=(2, 3))  # two means are several times faster than var_mean on a CPU
-        std = ((maps.square().mean(dim=(2, 3)) - mean.square()).clamp(min=0) + 1e-5).sqrt()
+        std = ((maps - mean[:, :, None, None]).square_().mean(dim=(2, 3)) + 1e-5).sqrt()
         ctx.save_for_backward(maps, mean, std)
         return torch.cat([mean, std], dim=1)
 

@@ -55,7 +55,8 @@ def bare_rate(method, plan, hardware, steps, spent):
         for _ in range(times):
             calls = count()
             step(batch)
-            optimizer.step()
+            with hardware.autocast():
+                optimizer.step()
             method.after_step(0.5)
 
     with ExitStack() as patches:

@@ -104,7 +104,8 @@ def fit(
             set_learning_rate(state.optimizer, state.step, plan.steps, plan.optimizer.warmup)
             # The sum stops at the first broken term, which would break every other in the next step.
             state.losses += torch.where(state.losses.isfinite().all(), run_step(batch), 0)
-            state.optimizer.step()
+            with hardware.autocast():  # for Muon's matrix products
+                state.optimizer.step()
             objective.after_step(state.step / plan.steps)
             state.step += 1
             state.seconds += clock()

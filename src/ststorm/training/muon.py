@@ -1,6 +1,7 @@
 """Muon (Jordan et al., 2024): each matrix moves along its momentum with all singular values near 1.
 
-PyTorch's and timm's iterate in bf16, one matrix at a time, which is very slow on a CPU without bf16.
+PyTorch's and timm's iterate one matrix at a time and always in bf16, which is very slow on a CPU without
+it. This one takes matrices of one shape together, in the precision of the autocast around its step.
 """
 
 from collections import defaultdict
@@ -32,7 +33,7 @@ class Muon(torch.optim.AdamW):
             momenta = [self.state[weight]["momentum"] for weight in weights]
             torch._foreach_lerp_(momenta, slopes, 1 - MOMENTUM)
             ahead = torch.stack(torch._foreach_lerp(slopes, momenta, MOMENTUM))
-            steps = orthogonalise(ahead.reshape(-1, rows, columns)).reshape(ahead.shape)
+            steps = orthogonalise(ahead.reshape(-1, rows, columns)).reshape(ahead.shape).to(ahead.dtype)
             torch._foreach_mul_(weights, 1 - group["lr"] * group["weight_decay"])
             torch._foreach_add_(weights, steps.unbind(), alpha=-group["lr"] * max(rows, columns) ** 0.5 / 4)
         groups = self.param_groups

@@ -79,6 +79,7 @@ ststorm:
   style_backbone: null  # a timm name, or null for the pyramid of style_widths
   style_widths: [48, 64, 128, 128, 128]
   style_depths: [1, 1, 1, 1, 1]  # convolutions per scale
+  extra_statistics: true  # style also holds each map's peaks, and its means at half the size
   backbone_statistics: false  # style also pools the content backbone's stages, all but the deepest
   token_dim: 128
   hidden_tokens: 3  # of the six

@@ -137,6 +137,7 @@ class StStormParams(Recipe):
     style_widths: FiveCounts
     style_depths: FiveCounts
     backbone_statistics: bool = False
+    extra_statistics: bool = True
     token_dim: Annotated[int, Field(ge=8, multiple_of=4)]
     hidden_tokens: Annotated[int, Field(ge=1, le=5)]
     style_crop: SomeShare

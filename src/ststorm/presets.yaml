@@ -5,7 +5,7 @@ cpu:
   images_seen: {scratch: 110000, pretrained: 110000}
   params: {}
   pretrained:
-    data.image_size: 96
+    data.image_size: 128
     ststorm.backbone: vit_small_patch14_dinov2
     ststorm.backbone_statistics: true
     # Short runs do not improve published weights, so the backbone stays frozen.
@@ -13,11 +13,11 @@ cpu:
     loss.content_nce: 0.0
     loss.content_jepa: 0.0
     finetune.optimizer.lr: 0.0001
-    # The larger images are for the backbone. These keep training as cheap as at 64 px.
-    ststorm.style_crop: 0.333
-    ststorm.content_crop: 0.333
-    ststorm.generated: 0.0625
-    moco.crop: 0.333
+    # The larger images are for the backbone. These keep training about as cheap as at 64 px.
+    ststorm.style_crop: 0.25
+    ststorm.content_crop: 0.25
+    ststorm.generated: 0.047
+    moco.crop: 0.25
     hygdl.vit.patch_size: 16
     ijepa.vit.patch_size: 16
     mae.vit.patch_size: 16
@@ -81,6 +81,7 @@ paper-ststorm:
     ststorm.cached: 0.0
     ststorm.queue: 6000
     ststorm.patches: 100
+    ststorm.extra_statistics: false
     probe.style_features: concat
     probe.fusion: gate
     # The paper's baselines, with their published recipes at its batch size of 8.

@@ -138,7 +138,7 @@ def test_style_can_borrow_the_statistics_of_a_backbone_that_stays_frozen():
     method, plan, hardware = make_method(frozen | {"ststorm.backbone_statistics": True})
     before = copy.deepcopy(method.encoder).eval()
     fit(method, plan, hardware)
-    images, own = torch.rand(4, 3, 32, 32), 2 * sum(method.encoder.style.widths)
+    images, own = torch.rand(4, 3, 32, 32), 4 * sum(method.encoder.style.widths)
     old, new = (encoder(images, ["style"])["style"] for encoder in (before, method.encoder.eval()))
     assert new.shape[1] == own + 2 * sum(shape[0] for shape in before.content.shapes(32)[1][:-1])
     assert torch.equal(old[:, own:], new[:, own:])
@@ -146,6 +146,18 @@ def test_style_can_borrow_the_statistics_of_a_backbone_that_stays_frozen():
     assert method.encoder.learning() is method.encoder
     method.encoder.content.requires_grad_(False)
     assert torch.equal(method.encoder.learning()(images)["style"], new[:, :own])
+
+
+def test_extra_statistics_see_a_small_spot_and_a_coarser_scale():
+    pyramid = make_method()[0].encoder.style.eval()
+    plain, spotted = torch.full((2, 1, 3, 64, 64), 0.5)
+    spotted[..., 30:34, 30:34] = 1
+    before, after = (pyramid(each, extra=True).statistics.chunk(4, dim=1) for each in (plain, spotted))
+    assert torch.equal(torch.cat(after[:2], dim=1), pyramid(spotted).statistics)
+    first = slice(pyramid.widths[0])
+    assert (after[2] - before[2])[:, first].abs().sum() > 20 * (after[0] - before[0])[:, first].abs().sum()
+    halved = pyramid(spotted[..., ::2, ::2]).maps
+    assert torch.allclose(after[3], torch.cat([each.mean(dim=(2, 3)) for each in halved], dim=1), atol=1e-6)
 
 
 def test_muon_steps_the_style_branch_alone():

@@ -18,7 +18,7 @@ TOKENS = SCALES + 1
 class Style(NamedTuple):
     maps: list[Tensor]  # five of [batch, channels, height, width]
     tokens: Tensor  # [batch, 6, dim]: the five scales, then the global token
-    statistics: Tensor  # [batch, features]: what the tokens are projected from
+    statistics: Tensor  # [batch, features]: what the tokens are projected from, then any extra ones
 
 
 class ConvPyramid(nn.Module):
@@ -69,11 +69,15 @@ class StylePyramid(nn.Module):
         self.to_tokens = nn.ModuleList(nn.Linear(2 * width, token_dim) for width in self.widths)
         self.to_global_token = nn.Linear(self.widths[-1], token_dim)
 
-    def forward(self, images: Tensor) -> Style:
+    def forward(self, images: Tensor, extra: bool = False) -> Style:
+        """`extra` statistics are each map's peaks, which see a small spot, and its means at half the size."""
         _, maps = self.trunk(images)
         pooled = [mean_and_std(feature_map) for feature_map in maps]
         tokens = [project(summary) for project, summary in zip(self.to_tokens, pooled, strict=True)]
         tokens.append(self.to_global_token(pooled[-1][:, : self.widths[-1]]))
+        if extra:
+            pooled += [feature_map.amax(dim=(2, 3)).float() for feature_map in maps]
+            pooled += [feature_map.float().mean(dim=(2, 3)) for feature_map in self.trunk(F.avg_pool2d(images, 2))[1]]
         return Style(maps, torch.stack(tokens, dim=1).float(), torch.cat(pooled, dim=1))
 
 

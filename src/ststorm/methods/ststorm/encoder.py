@@ -16,10 +16,16 @@ class StormEncoder(Encoder):
     main_branch = "style"
 
     def __init__(
-        self, backbone: str, pyramid: dict[str, Any], backbone_statistics: bool = False, pretrained: bool = False
+        self,
+        backbone: str,
+        pyramid: dict[str, Any],
+        backbone_statistics: bool = False,
+        extra_statistics: bool = False,
+        pretrained: bool = False,
     ) -> None:
         super().__init__()
-        self.spec = {"backbone": backbone, "pyramid": pyramid, "backbone_statistics": backbone_statistics}
+        self.spec = {"backbone": backbone, "pyramid": pyramid}
+        self.spec |= {"backbone_statistics": backbone_statistics, "extra_statistics": extra_statistics}
         self.style = StylePyramid(**pyramid, pretrained=pretrained)
         self.content = Backbone(backbone, pretrained)
 
@@ -30,18 +36,20 @@ class StormEncoder(Encoder):
             features["content"], maps = self.content(images)
             borrowed = [mean_and_std(stage) for stage in maps[:-1] if borrows]  # the deepest is content itself
         if "style" in branches:
-            style = self.style(images)
+            style = self.style(images, self.spec["extra_statistics"])
             features |= {"style": torch.cat([style.statistics, *borrowed], dim=1), "tokens": style.tokens}
         return features
 
     def learning(self) -> Encoder:
-        return self if any(weight.requires_grad for weight in self.content.parameters()) else _Pyramid(self.style)
+        if any(weight.requires_grad for weight in self.content.parameters()):
+            return self
+        return _Pyramid(self.style, self.spec["extra_statistics"])
 
 
 class _Pyramid(Encoder):
-    def __init__(self, style: StylePyramid) -> None:
+    def __init__(self, style: StylePyramid, extra: bool) -> None:
         super().__init__()
-        self.style = style
+        self.style, self.extra = style, extra
 
     def forward(self, images: Tensor, branches: Collection[str] = BRANCHES) -> Features:
-        return {"style": self.style(images).statistics}
+        return {"style": self.style(images, self.extra).statistics}

@@ -38,7 +38,9 @@ class StStorm(Method):
             "depths": recipe.style_depths,
             "token_dim": recipe.token_dim,
         }
-        self.encoder = StormEncoder(params.backbone, pyramid, recipe.backbone_statistics, params.model.pretrained)
+        self.encoder = StormEncoder(
+            params.backbone, pyramid, recipe.backbone_statistics, recipe.extra_statistics, params.model.pretrained
+        )
         self.style_teacher = Teacher(self.encoder.style)
         self.style_jepa = StyleJepa(params)
         self.transfer = StyleTransfer(params, self.encoder.style.widths, self._first_replay(params.seed))

@@ -6,11 +6,12 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import accuracy_score, f1_score
 
 from ststorm.data.fractions import draw_fractions, labelled_rows
+from ststorm.evaluation.blending import blend_gains
 from ststorm.evaluation.disentanglement import restyle_shift
 from ststorm.evaluation.features import effective_rank
 from ststorm.evaluation.logistic import fit_logistic
 from ststorm.evaluation.metrics import macro_f1_interval, ranked_scores, scores
-from ststorm.evaluation.probes import fit_head
+from ststorm.evaluation.probes import class_weights, fit_head
 from ststorm.evaluation.protocol import Benchmark, evaluate
 from ststorm.evaluation.tables import choose_features, headlines
 from tests.helpers import make_params
@@ -103,6 +104,20 @@ def test_a_blend_uses_both_branches_where_each_knows_half():
     parts = [own + 2 * torch.tensor(half)[:, None] for own, half in zip(noise, divmod(codes, 2), strict=True)]
     table, _ = evaluate({"fused": parts}, benchmark(codes.astype(str)), make_params().probe, [10])
     assert table.macro_f1.min() > 0.9
+
+
+def test_a_blend_weighs_rare_classes_as_its_head_does():
+    """The first branch knows the two rare classes, and the second tells the two common ones apart."""
+    codes = torch.tensor([0] * 230 + [1] * 230 + [2] * 20 + [3] * 20)
+    noise = torch.randn(2, 500, 20, generator=torch.Generator().manual_seed(0))
+    noise[0, :, :2] += 3 * torch.eye(4)[codes, 2:]
+    noise[1, :, 0] += 3 * (codes == 0) - 3 * (codes == 1).float()
+    features = torch.cat(list(noise), dim=1)
+    features = (features - features.mean(dim=0)) / features.std(dim=0)
+    plain, balanced = (
+        blend_gains(features, [20, 20], codes, class_weights(codes, each), np.arange(500)) for each in (False, True)
+    )
+    assert balanced[0] > 1.2 * plain[0]
 
 
 @pytest.mark.parametrize(("names", "units"), [("aaaa", "1234"), ("abab", "1111"), ("ab", "12")])

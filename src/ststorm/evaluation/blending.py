@@ -14,21 +14,24 @@ NOISES = torch.logspace(-2, 1, 10)
 MAX_IMAGES = 500
 
 
-def blend_gains(features: Tensor, widths: list[int], targets: Tensor, units: np.ndarray) -> Tensor:
-    """A factor [dim] for standardised `features`. A branch that takes all the weight keeps its scale."""
+def blend_gains(features: Tensor, widths: list[int], targets: Tensor, weights: Tensor, units: np.ndarray) -> Tensor:
+    """A factor [dim] for standardised `features`. A branch that takes all the weight keeps its scale.
+
+    `weights` are the classes', as in the head's own fit.
+    """
     rows = np.unique(units, return_index=True)[1]  # two images of one group would reward remembering it
     rows = rows[:: -(-len(rows) // MAX_IMAGES)]
-    share = _first_share(features[rows].split(widths, dim=1), targets[rows])
+    share = _first_share(features[rows].split(widths, dim=1), targets[rows], weights[targets[rows]])
     shares, sizes = torch.stack([share, 1 - share]), torch.tensor(widths)
     return (shares * (shares * sizes).sum() / sizes).sqrt().repeat_interleave(sizes)
 
 
-def _first_share(branches: tuple[Tensor, ...], targets: Tensor) -> Tensor:
+def _first_share(branches: tuple[Tensor, ...], targets: Tensor, weights: Tensor) -> Tensor:
     """Its posterior mean, when one-hot labels are a Gaussian process on the blend of the branches' kernels."""
-    centred = [part - part.mean(dim=0) for part in branches]
-    first, second = (part @ part.T / part.shape[1] for part in centred)
+    weights = (weights / weights.mean())[:, None]
     labels = F.one_hot(targets.unique(return_inverse=True)[1]).float()
-    labels -= labels.mean(dim=0)
+    *centred, labels = ((part - (weights * part).mean(dim=0)) * weights.sqrt() for part in (*branches, labels))
+    first, second = (part @ part.T / part.shape[1] for part in centred)
     values, axes = torch.linalg.eigh(second + SHARES[:, None, None] * (first - second))
     # Centring leaves one direction empty. Both are [share, noise, direction].
     variances = values[:, None, 1:].clamp(min=0) + NOISES[:, None]

@@ -38,9 +38,9 @@ def fit_head(features: Tensor, widths: list[int], names: np.ndarray, units: np.n
     blends = len(widths) == 2 and probe.fusion == "blend"
     head = Head(probe.head, [sum(widths)] if blends else widths, classes.tolist())
     head.mean, head.spread = scaling(features)
-    if blends:
-        head.spread /= blend_gains((features - head.mean) / head.spread, widths, targets, units)
     weights = class_weights(targets, probe.balanced)
+    if blends:
+        head.spread /= blend_gains((features - head.mean) / head.spread, widths, targets, weights, units)
     if probe.head == "linear" and (blends or len(widths) == 1):
         features = (features - head.mean) / head.spread
         strength, lean = _tune(features, targets, weights, units)

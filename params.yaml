@@ -126,6 +126,7 @@ hygdl:
   reconstructed: 0.25  # share of each batch that is decoded
   augment_teacher: true
   cross_gradient: true  # false stops it before the encoder
+  mean_patch: true  # content features hold the mean patch token beside the class token
 
 moco:
   backbone: resnet18

@@ -1,12 +1,9 @@
-# HyGDL's Tables 3, 7 and 9. Hold a domain out with -S 'partition.targets=[sketch]'.
+# The design choices of HyGDL's Tables 3, 7 and 9. Hold a domain out with -S 'partition.targets=[sketch]'.
 split: test
 metric: accuracy
 common: method=hygdl
 variants:
   full:
-  no-distill: loss.distill=0
-  no-recon: loss.self_reconstruction=0 loss.cross_reconstruction=0
-  no-cross: loss.cross_reconstruction=0
   align-mse: hygdl.alignment=mse
   align-dino: hygdl.alignment=dino
   inject-film: hygdl.injection=film

@@ -196,6 +196,7 @@ class HygdlParams(MaskedRecipe):
     reconstructed: SomeShare
     augment_teacher: bool
     cross_gradient: bool
+    mean_patch: bool = True
 
     @model_validator(mode="after")
     def _is_ordered(self) -> Self:

@@ -121,6 +121,7 @@ paper-hygdl:
     hygdl.projector: false
     hygdl.student_drop: 0.0
     hygdl.reconstructed: 1.0
+    hygdl.mean_patch: false
     loss.distill: 0.15
     mae.whiten: false
     mae.backbone: vit_small_patch16_224

@@ -1,6 +1,7 @@
 import pytest
 import torch
 
+from ststorm.training.weights import load_network, save_network
 from tests.helpers import first_batch, losses_of, make_method, reached
 
 PARTS = {"encoder", "teacher", "style_projector", "decoder"}
@@ -59,3 +60,15 @@ def test_an_images_features_do_not_depend_on_its_batch():
     together, alone = encoder(images), encoder(images[:1])
     assert together.keys() == {"style", "content"}
     assert all(torch.allclose(together[name][:1], alone[name], atol=1e-4) for name in alone)
+
+
+@pytest.mark.parametrize("mean_patch", [True, False])
+def test_content_is_the_class_token_and_perhaps_the_mean_patch(mean_patch, tmp_path):
+    encoder, images = (
+        make_method({"method": "hygdl", "hygdl.mean_patch": mean_patch})[0].encoder,
+        torch.rand(3, 3, 32, 32),
+    )
+    save_network(encoder, tmp_path / "encoder.safetensors")
+    token, patches = encoder.vit(images)
+    expected = torch.cat([token, patches.mean(dim=1)][: 1 + mean_patch], dim=1)
+    assert torch.allclose(load_network(tmp_path / "encoder.safetensors")(images)["content"], expected, atol=1e-5)

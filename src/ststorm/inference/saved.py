@@ -19,7 +19,7 @@ from ststorm.networks.heads import Head
 from ststorm.stylizers.base import Stylizer
 from ststorm.training.weights import load_network, plain_weights, save_network
 
-FORMAT_VERSION = 3  # 2 added `edges` to an encoder's spec, and 3 `backbone_statistics` and `extra_statistics`
+FORMAT_VERSION = 3  # 2 added `edges` to an encoder's spec; 3 `backbone_statistics`, `extra_statistics`, `mean_patch`
 
 
 class Task(BaseModel):

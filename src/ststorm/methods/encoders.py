@@ -42,13 +42,13 @@ class VitEncoder(Encoder):
         self.vit = MaskedVit(backbone, image_size, pretrained, **shape)
 
     @classmethod
-    def from_params(cls, params: Params, recipe: MaskedRecipe, images: Shelf) -> "VitEncoder":
+    def from_params(cls, params: Params, recipe: MaskedRecipe, images: Shelf, **options: Any) -> "VitEncoder":
         shape = recipe.vit.model_dump()
         if params.model.backbone != "auto":  # a backbone that the user names is used whole
             shape |= {"width": None, "depth": None}
         whitens = recipe.whiten and not params.model.pretrained
         shape["edges"] = whitens and recipe.edges
-        encoder = cls(params.backbone, params.data.image_size, shape, params.model.pretrained)
+        encoder = cls(params.backbone, params.data.image_size, shape, params.model.pretrained, **options)
         if whitens:
             some = np.random.default_rng(0).permutation(len(images))[: 1 + PATCHES_TO_WHITEN // encoder.vit.side**2]
             encoder.vit.whiten(resize(as_float(images[some].cpu()), params.data.image_size))

@@ -34,17 +34,19 @@ class HygdlEncoder(VitEncoder):
 
     average_style: Tensor
 
-    def __init__(self, *args: Any, **kwargs: Any) -> None:
+    def __init__(self, *args: Any, mean_patch: bool = False, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
+        self.spec["mean_patch"] = mean_patch
         self.stylizer = FourierStylizer()
         self.register_buffer("average_style", torch.zeros(1, 3 * (1 + OCTAVES)))
 
     def forward(self, images: Tensor, branches: Collection[str] = BRANCHES) -> Features:
-        if "style" not in branches:
-            return {"content": self.vit(images)[0]}
-        plain = self.stylizer(images, self.average_style.expand(images.shape[0], -1), 1)
-        own, paired = self.vit(images)[0], self.vit(plain)[0]
-        return {"content": own, "style": style_residual(own, content_direction(own, paired))}
+        own, patches = self.vit(images)
+        features = {"content": torch.cat([own, patches.mean(dim=1)], dim=1) if self.spec["mean_patch"] else own}
+        if "style" in branches:
+            paired = self.vit(self.stylizer(images, self.average_style.expand(images.shape[0], -1), 1))[0]
+            features["style"] = style_residual(own, content_direction(own, paired))
+        return features
 
 
 class Alignment(nn.Module):
@@ -91,7 +93,7 @@ class Hygdl(Method):
         self.recipe = params.hygdl
         self.weights = nonzero(params.loss.model_dump(include=TERMS))
         self.cached_strength = params.stylize.strength
-        self.encoder = HygdlEncoder.from_params(params, self.recipe, data.images)
+        self.encoder = HygdlEncoder.from_params(params, self.recipe, data.images, mean_patch=self.recipe.mean_patch)
         some = np.arange(0, len(data.bank), 1 + len(data.bank) // 128)
         references = resize(as_float(data.bank[some].cpu()), self.size)
         self.encoder.average_style = FourierStylizer().describe(references).mean(dim=0, keepdim=True)

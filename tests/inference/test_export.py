@@ -59,7 +59,10 @@ def test_timm_loads_the_backbone_strictly(project, tmp_path):
     images = torch.rand(2, 3, 32, 32)
     inputs = edge_maps(images, cell=4) if model.description.method == "hygdl" else images
     assert list(inputs.shape[1:]) == list(net.pretrained_cfg["input_size"])
-    assert torch.allclose(net((inputs - mean) / std), model.saved.encoder(images)["content"], atol=1e-4)
+    vectors = net((inputs - mean) / std)
+    if model.description.method == "hygdl":
+        vectors = torch.cat([vectors, net.forward_features((inputs - mean) / std)[:, 1:].mean(dim=1)], dim=1)
+    assert torch.allclose(vectors, model.saved.encoder(images)["content"], atol=1e-4)
 
 
 def test_mlflow_serves_it(probed, tmp_path):

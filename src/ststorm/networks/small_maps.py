@@ -10,6 +10,7 @@ from typing import Any
 
 import torch
 from torch import Tensor, nn
+from torch.nn import functional as F
 
 MAX_PLACES, MIN_CHANNELS = 16, 128
 Region = tuple[slice, slice]
@@ -19,22 +20,24 @@ class SmallMapConv(nn.Conv2d):
     @classmethod
     def adopt(cls, conv: nn.Conv2d) -> None:
         """Its weights and their names stay as they are."""
-        shape = (conv.kernel_size, conv.padding, conv.dilation, conv.groups, conv.padding_mode)
-        if (
-            type(conv) is nn.Conv2d
-            and shape == ((3, 3), (1, 1), (1, 1), 1, "zeros")
-            and conv.in_channels >= MIN_CHANNELS
-        ):
+        half = conv.kernel_size[0] // 2
+        centred = half > 0 and (conv.kernel_size, conv.padding) == ((2 * half + 1,) * 2, (half, half))
+        if type(conv) is nn.Conv2d and centred and (conv.dilation, conv.padding_mode) == ((1, 1), "zeros"):
             conv.__class__ = cls
 
     def forward(self, input: Tensor) -> Tensor:
+        if torch.compiler.is_compiling() or not input.is_cpu:
+            return super().forward(input)
+        places, half = input.shape[2] * input.shape[3], self.kernel_size[0] // 2
         # bf16 kernels are quick enough that only the ninefold saving on one place is sure to pay.
         limit = 1 if torch.is_autocast_enabled("cpu") else MAX_PLACES
-        if torch.compiler.is_compiling() or not input.is_cpu or input.shape[2] * input.shape[3] > limit:
-            return super().forward(input)
-        with torch.autocast("cpu", enabled=False):
-            output = _Taps.apply(input.to(self.weight.dtype), self.weight, self.stride)
-        return output if self.bias is None else output + self.bias[:, None, None]
+        if (half, self.groups) == (1, 1) and self.in_channels >= MIN_CHANNELS and places <= limit:
+            with torch.autocast("cpu", enabled=False):
+                output = _Taps.apply(input.to(self.weight.dtype), self.weight, self.stride)
+            return output if self.bias is None else output + self.bias[:, None, None]
+        if places == 1:  # with a stride and padding, the CPU's bf16 kernel gives wrong gradients here
+            return F.conv2d(input, self.weight[:, :, half, half, None, None], self.bias, groups=self.groups)
+        return super().forward(input)
 
 
 def _taps(size: torch.Size, stride: tuple[int, int]) -> Iterator[tuple[int, int, Region, Region]]:

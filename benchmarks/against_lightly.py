@@ -30,7 +30,7 @@ SAME_WORK = {  # as the peer does it
     **{f"{name}.edges": False for name in ("mae", "ijepa")},
     **{f"{name}.optimizer.name": "adamw" for name in ("mae", "ijepa")},
 }
-STEPS = {"moco": 2, "mae": 8, "ijepa": 8}  # timed in each round
+STEPS = {"moco": 6, "mae": 24, "ijepa": 24}  # timed in each round
 
 
 def ours(name, photos):

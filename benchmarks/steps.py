@@ -23,7 +23,7 @@ from ststorm.training.optimizer import make_optimizer
 from ststorm.training.step import Step
 
 AUTHORS_FLOP = 972e9  # their code, for one image through stylization and reconstruction, at the fp32 matrix rate
-INPUT_WORK = "as_float blur crop random_boxes random_crop recolour resize solarize swap_amplitude".split()  # noqa: SIM905
+INPUT_WORK = "as_float blur crop outline random_boxes random_crop recolour resize solarize swap_amplitude".split()  # noqa: SIM905
 
 
 def bare_rate(method, plan, hardware, steps, spent):
@@ -68,15 +68,18 @@ def bare_rate(method, plan, hardware, steps, spent):
         return steps * plan.batch_size / seconds(lambda: train(steps))
 
 
-def overhead(hardware, steps=6):
-    for name in METHODS:
-        method, plan = build(make_params("cpu", {"method": name, "train.epochs": 2}), hardware, steps)
+def overhead(hardware, steps=20):
+    variants = {name: {"method": name} for name in METHODS}
+    variants["hygdl, cached views"] = {"method": "hygdl", "hygdl.views": "cached"}
+    for name, settings in variants.items():
+        method, plan = build(make_params("cpu", settings | {"train.epochs": 2}), hardware, steps)
         spent = Counter()
         rates = alternate(
             {
                 "whole": lambda method=method, plan=plan: plan.images / fit(method, plan, hardware)[-1]["seconds"],
                 "bare": partial(bare_rate, method, plan, hardware, steps, spent),
-            }
+            },
+            rounds=7,  # the gap is a few per cent, which is no more than one turn's noise
         )
         print(f"{name}: {rates['whole']:.0f} images/s, {rates['whole'] / rates['bare']:.0%} of the bare networks' rate")
         spent["bare networks"] = plan.batch_size / rates["bare"]

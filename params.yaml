@@ -115,8 +115,9 @@ hygdl:
   mask_ratio: 0.75
   min_area: 0.7
   jitter: 0.4
-  momentum: 0.99
+  momentum: 0.9
   strength: 1.0  # alpha at its peak
+  outlined: 0.4  # share of the stylized views that are line drawings
   curriculum: [0.01, 0.1]  # shares of training at which stages 2 and 3 begin
   views: online  # online, or cached (faster)
   alignment: infonce  # infonce, dino, or mse as in the paper

@@ -197,6 +197,7 @@ class HygdlParams(MaskedRecipe):
     augment_teacher: bool
     cross_gradient: bool
     mean_patch: bool = True
+    outlined: BelowOne = 0.4
 
     @model_validator(mode="after")
     def _is_ordered(self) -> Self:

@@ -19,6 +19,7 @@ cpu:
     ststorm.generated: 0.047
     moco.crop: 0.25
     hygdl.vit.patch_size: 16
+    hygdl.momentum: 0.99  # a fast teacher suits only short runs from scratch
     ijepa.vit.patch_size: 16
     mae.vit.patch_size: 16
 
@@ -37,6 +38,7 @@ gpu:
     ststorm.momentum: 0.99
     moco.crop: 1.0
     moco.head_width: 2048
+    hygdl.momentum: 0.99
     hygdl.vit: &vit {patch_size: 16, width: null, depth: null}
     hygdl.decoder: &decoder {width: 192, depth: 2}
     ijepa.vit: *vit
@@ -115,6 +117,7 @@ paper-hygdl:
     hygdl.min_area: 0.2
     hygdl.jitter: 0.0
     hygdl.strength: 0.5
+    hygdl.outlined: 0.0
     hygdl.momentum: 0.996
     hygdl.alignment: mse
     hygdl.whiten: false

@@ -26,6 +26,19 @@ def test_boxes_cut_where_they_say_even_under_autocast():
         assert torch.allclose(augment.crop(IMAGE, torch.tensor([[-1.0, 1, 0, 0]]), 32), IMAGE.flip(3), atol=1e-5)
 
 
+@pytest.mark.parametrize(("ground", "figure"), [(0.1, 0.9), (0.9, 0.1), (0.4, 0.6)])
+def test_an_outline_draws_a_shapes_border_and_not_its_faint_texture(ground, figure):
+    image = ground + 0.02 * IMAGE
+    image[..., 8:24, 8:24] += figure - ground
+    across = augment.outline(image, torch.tensor(1.0))[0, 0, 16]
+    assert across[[7, 8, 23, 24]].max() < 0.3
+    assert across[[*range(5), *range(11, 21), *range(27, 32)]].min() == 1
+
+
+def test_a_flat_image_has_no_outline():
+    assert augment.outline(torch.full((1, 3, 16, 16), 0.3), torch.tensor(1.0)).min() == 1
+
+
 def test_boxes_stay_inside_the_image():
     boxes = augment.random_boxes(torch.empty(500, 0), 0.2)
     assert (boxes[:, :2].abs() + boxes[:, 2:].abs()).max() <= 1 + 1e-6

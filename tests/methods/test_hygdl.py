@@ -47,12 +47,22 @@ def test_the_curriculum(views):
         ("injection", ["adain", "film", "layernorm"], "self_reconstruction"),
         ("augment_teacher", [True, False], "distill"),
         ("projector", [True, False], "distill"),
+        ("outlined", [0, 0.4, 0.99], "distill"),
         ("student_drop", [0, 0.5], "distill"),
         ("reconstructed", [0.25, 1], "self_reconstruction"),
     ],
 )
 def test_each_ablation_changes_its_term(key, values, term):
     assert len({losses_of(hygdl({f"hygdl.{key}": value}))[term].item() for value in values}) == len(values)
+
+
+@pytest.mark.parametrize("views", ["online", "cached"])
+@pytest.mark.parametrize("share", [0, 0.01, 0.25, 0.5])
+def test_that_share_of_the_stylized_views_are_line_drawings(views, share):
+    method = hygdl({"hygdl.outlined": share, "hygdl.views": views})
+    stylized = method._views(first_batch(method, 0.5)).stylized
+    is_grey = stylized.std(dim=1).amax(dim=(1, 2)) < 1e-5
+    assert is_grey.sum() == round(share * len(stylized))
 
 
 def test_an_images_features_do_not_depend_on_its_batch():

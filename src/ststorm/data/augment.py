@@ -91,5 +91,16 @@ def blur(images: Tensor, chance: float) -> Tensor:
     return images
 
 
+def outline(images: Tensor, thresholds: Tensor) -> Tensor:
+    """Dark lines on white, [batch, 1, height, width], where slopes pass `thresholds` times the image's usual one."""
+    padded = F.pad(images, [1] * 4, mode="replicate")
+    rows = padded[..., :-2, :] + padded[..., 1:-1, :] + padded[..., 2:, :]
+    smooth = (rows[..., :-2] + rows[..., 1:-1] + rows[..., 2:]) / 9  # so that fine texture draws no line
+    across, down = smooth[..., 1:-1, 2:] - smooth[..., 1:-1, :-2], smooth[..., 2:, 1:-1] - smooth[..., :-2, 1:-1]
+    energy = F.pad(across.square_().addcmul_(down, down).mean(dim=1, keepdim=True), [1] * 4)
+    slopes = energy.sqrt() / (energy.mean(dim=(2, 3), keepdim=True).sqrt() + 1e-3)
+    return 1 - (0.7 * (slopes - thresholds)).clamp_(0, 1)
+
+
 def solarize(images: Tensor, chance: float) -> Tensor:
     return torch.where((per_image(images) < chance) & (images >= 0.5), 1 - images, images)

@@ -39,6 +39,11 @@ def own(joined: Tensor) -> Tensor:
     return joined if JoinedBatch.ranks == 1 else joined[JoinedBatch.rank :: JoinedBatch.ranks]
 
 
+def leading(rows: int, share: float) -> int:
+    """How many of this rank's `rows` lie in the first `share` of the joined batch."""
+    return len(range(JoinedBatch.rank, round(share * rows * JoinedBatch.ranks), JoinedBatch.ranks))
+
+
 def join(rows: Tensor) -> Tensor:
     """Every rank's rows. Gradients flow back to the rank that made each."""
     if JoinedBatch.ranks == 1:

@@ -9,9 +9,9 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from ststorm.config import HygdlParams, Params
-from ststorm.data.augment import as_float, crop, random_boxes, random_crop, recolour, resize
+from ststorm.data.augment import as_float, crop, outline, per_image, random_boxes, random_crop, recolour, resize
 from ststorm.data.batches import Batch, TrainingSet
-from ststorm.data.ranks import join
+from ststorm.data.ranks import join, leading
 from ststorm.losses.alignment import content_direction, dino_loss, distillation_loss, style_residual
 from ststorm.losses.contrastive import info_nce
 from ststorm.losses.jepa import standardise
@@ -27,6 +27,7 @@ from ststorm.stylizers.fourier import OCTAVES, FourierStylizer
 
 TERMS = {"self_reconstruction", "distill", "cross_reconstruction"}
 PROTOTYPES, PROJECTOR = 1024, (512, 128)
+LINE_THRESHOLDS = (0.8, 1.8)  # from a busy drawing to a sparse one
 
 
 class HygdlEncoder(VitEncoder):
@@ -135,14 +136,24 @@ class Hygdl(Method):
         ramp = ((batch["progress"] - start) / (end - start)).clamp(0, 1)
         boxes = random_boxes(images, recipe.min_area)
         original = crop(images, boxes, self.size)
-        if recipe.views == "cached":
-            share = ramp * min(1, recipe.strength / self.cached_strength)
-            stylized = original.lerp(crop(as_float(batch["stylized"]), boxes, self.size), share)
-        else:
-            stylized = self.bank(original, batch["references"], ramp * recipe.strength)
+        stylized = self._restyle(batch, original, boxes, ramp)
         if not recipe.augment_teacher:
             return Views(original, stylized, resize(images, self.size), ramp)
         return Views(original, stylized, recolour(random_crop(images, self.size, recipe.min_area), recipe.jitter), ramp)
+
+    def _restyle(self, batch: Batch, original: Tensor, boxes: Tensor, ramp: Tensor) -> Tensor:
+        """The batch's first rows take a style from the bank, and its last become line drawings."""
+        recipe = self.recipe
+        count = max(1, leading(len(original), 1 - recipe.outlined))
+        if recipe.views == "cached":
+            cached = crop(as_float(batch["stylized"][:count]), boxes[:count], self.size)
+            painted = original[:count].lerp(cached, ramp * min(1, recipe.strength / self.cached_strength))
+        else:
+            painted = self.bank(original[:count], batch["references"][:count], ramp * recipe.strength)
+        if not recipe.outlined:
+            return painted
+        drawn = outline(original[count:], per_image(original, *LINE_THRESHOLDS)[count:])
+        return torch.cat([painted, original[count:].lerp(drawn, ramp)])
 
     def _decode(
         self, original: Tensor, student: Tensor, teacher: Tensor, wanted: list[str]

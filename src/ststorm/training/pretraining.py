@@ -12,10 +12,11 @@ from ststorm.data.batches import Shelf, TrainingSet
 from ststorm.methods import METHODS
 from ststorm.methods.base import PICTURES, Encoder, Method
 from ststorm.stylizers.bank import StyleBank
+from ststorm.training.compilation import compile_networks
 from ststorm.training.hardware import Hardware
 from ststorm.training.loop import Plan
 from ststorm.training.memory import largest_batch
-from ststorm.training.step import compile_networks, ready
+from ststorm.training.step import ready
 
 CALIBRATION_IMAGES = 512
 

@@ -3,27 +3,14 @@
 from collections.abc import Iterator
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
 from ststorm.data.batches import Batch
 from ststorm.data.ranks import JoinedBatch
 from ststorm.methods.base import Losses, Objective
-from ststorm.networks.backbone import Backbone
-from ststorm.networks.generator import ContentEncoder, SpadeDecoder
-from ststorm.networks.predictor import Predictor
-from ststorm.networks.pyramid import StylePyramid
-from ststorm.networks.vit import MaskedVit
 from ststorm.training.hardware import Hardware
 
 STEPS_BEFORE_CAPTURE = 3  # cuDNN chooses its kernels, and compilation happens, during these
-COMPILED = (StylePyramid, Backbone, ContentEncoder, SpadeDecoder, MaskedVit, Predictor)
-
-
-def compile_networks(net: nn.Module) -> None:
-    """The networks, and not the code between them, which is cheap and would break the graph."""
-    torch._dynamo.config.recompile_limit = 64  # students and teachers share their code
-    for child in net.children():
-        child.compile(dynamic=False) if isinstance(child, COMPILED) else compile_networks(child)
 
 
 def ready(loaded: Batch, progress: float, hardware: Hardware) -> Batch:

@@ -3,6 +3,8 @@
 python benchmarks/steps.py overhead    each method's whole step against its bare networks
 python benchmarks/steps.py paper       the paper-ststorm preset against its authors' code
 python benchmarks/steps.py compiled    the cpu preset with train.compile against without
+
+A last argument of fp32 or bf16 sets the precision.
 """
 
 import resource
@@ -86,6 +88,14 @@ def overhead(hardware, steps=20):
         print("  ms a step:", ", ".join(f"{part} {1000 * taken:.1f}" for part, taken in spent.most_common()))
 
 
+@torch.no_grad()
+def convolution_rate(side=64, width=256):
+    """FLOP/s in fp32. Convolutions use another library than matrix products, which on some CPUs is far faster."""
+    maps = torch.randn(8, width, side, side).to(memory_format=torch.channels_last)
+    convolve = partial(torch.nn.functional.conv2d, maps, torch.randn(width, width, 3, 3), padding=1)
+    return 2 * maps.numel() * 9 * width / min(seconds(convolve) for _ in range(5))
+
+
 def paper(hardware):
     method, plan = build(make_params("paper-ststorm", {"train.epochs": 4}), hardware, steps=1)
     limits = []
@@ -103,6 +113,8 @@ def paper(hardware):
     )
     print(f"An estimated {AUTHORS_FLOP / limit / (each / 8):.1f} times the authors' code")
     print(f"{flop / 1e9:.0f} GFLOP an image, done at {flop * 8 / each / limit:.0%} of that rate")
+    rate = convolution_rate()
+    print(f"At the fp32 convolution rate of {rate / 1e9:.0f} GFLOP/s: {AUTHORS_FLOP / rate / (each / 8):.1f} times")
 
 
 def compiled(hardware, steps=12):
@@ -118,4 +130,4 @@ def compiled(hardware, steps=12):
 
 
 if __name__ == "__main__":
-    {"overhead": overhead, "paper": paper, "compiled": compiled}[sys.argv[1]](Hardware("cpu"))
+    {"overhead": overhead, "paper": paper, "compiled": compiled}[sys.argv[1]](Hardware("cpu", *sys.argv[2:]))

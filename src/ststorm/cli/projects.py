@@ -99,7 +99,7 @@ def upgrade() -> None:
         template.link_package(project, project / "src/ststorm")
         return
     changed = template.upgrade(project)
-    print(f"Upgraded {len(changed)} files; `git diff` shows them." if changed else "Nothing to upgrade.")
+    print(f"Upgraded {len(changed)} files; `git diff HEAD` shows them." if changed else "Nothing to upgrade.")
     if "DVC_STAGE" in os.environ and {"dvc.yaml", "params.yaml"} & set(changed):
         raise InputError("the upgrade changed dvc.yaml or params.yaml, which DVC has already read: run it again")
 

@@ -11,6 +11,7 @@ from packaging.version import Version
 
 from ststorm.errors import InputError
 from ststorm.params import PACKAGE, TEMPLATE, read_yaml, write_yaml
+from ststorm.project.tools import git
 
 RECORD = "src/installed.json"  # the version that was copied, and each file's hash as it was copied
 # How DVC watches the installed package, with no machine's path in git. Its error for a dead link shows this name.
@@ -57,6 +58,8 @@ def upgrade(project: Path) -> list[str]:
             "upgrade, and merge your edits back; or stay as you are with `dvc freeze src/dvc.yaml:package`"
         )
     _copy(project, files, changed)
+    if new := [name for name in changed if name not in was]:
+        git(project, "add", "--force", "--", *new)  # queued and temporary experiments leave untracked files out
     params = read_yaml(project / "params.yaml")
     if _add_missing(params, read_yaml(files["params.yaml"])):
         write_yaml(params, project / "params.yaml")

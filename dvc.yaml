@@ -184,7 +184,7 @@ stages:
       - outputs/stylize
       - outputs/transfer
       - outputs/views
-    outs: [outputs/curves.json, outputs/pictures, outputs/report.html]
+    outs: [outputs/curves.json, outputs/pictures, outputs/report.html, outputs/suspects.csv]
     metrics:
       - metrics/finetune.json: {cache: false}
       - metrics/pretrain.json: {cache: false}

@@ -63,6 +63,7 @@ stylize:
 
 ststorm:
   backbone: resnet10t  # the content branch
+  frozen: false  # keep pretrained weights as they are, and learn on top of them
   token_dim: 128
 hygdl:
   optimizer: {name: muon}

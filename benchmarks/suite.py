@@ -2,21 +2,30 @@
 
 import contextlib
 import importlib
+import os
 import shutil
+import time
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import torch
 
-from ststorm.data.batches import ImageSet
+from ststorm.data.decode import store_side
+from ststorm.data.decoding import pixel_keys
 from ststorm.data.ingest import ingest
 from ststorm.data.related.retakes import find_retakes
 from ststorm.data.related.units import find_units
 from ststorm.data.splits import uniform
-from ststorm.encoders.features import extract, feature_sets
-from ststorm.encoders.weights import load_network
-from ststorm.hardware import Hardware
+from ststorm.data.store import Shards
+from ststorm.encoders.features import gather
+from ststorm.evaluation.embedding import embed_twins
+from ststorm.evaluation.metrics import scores
+from ststorm.evaluation.outcomes import verdict
+from ststorm.evaluation.protocol import Benchmark, rank_classes
+from ststorm.evaluation.selection import select_heads
+from ststorm.evaluation.stored import open_features
+from ststorm.evaluation.suggestion import suggest
 from ststorm.params import TEMPLATE, override, preset, validate, write_yaml
 from ststorm.stages import files
 
@@ -28,7 +37,7 @@ TABLES = {
 }
 SETS = ("tiles", "coffee", "eurosat", "weapd", "ccsn", "ham10000")
 WITHHELD = 0.3
-MAX_IMAGES = 2500
+MAX_IMAGES = 2000
 
 
 def defaults(settings=None):
@@ -44,7 +53,11 @@ class Suite:
         if not kept.exists():
             self._read(Path(data).resolve()).to_parquet(kept)
         self.images = pd.read_parquet(kept)
-        self.store = np.load(self.work / f"{name}.npy", mmap_mode="r")
+        data = validate(defaults()).data
+        keys = pixel_keys(self.images.sha, store_side(data.image_size), data.margins)
+        self.store = Shards(self.work / f"{name}-decoded").select(keys)
+        self.first_run = self.work / f"{name}-seconds.txt"  # CPU time of the project that found nothing encoded
+        os.environ["DVC_ROOT"] = str(self.work)  # so that all projects share what the backbone has encoded
 
     def _read(self, data):
         table, task, group = TABLES.get(self.name, (None, "label", None))
@@ -55,53 +68,82 @@ class Suite:
         retakes, no_split = find_retakes(read.images), np.full(len(images), "")
         images["unit"] = find_units(images, {"appearance": retakes}, no_split, no_split).of_image
         images = images[uniform(images.unit, "cut") < MAX_IMAGES / len(images)]
-        np.save(self.work / f"{self.name}.npy", read.images[images.index.to_numpy()])
         return images[["path", "sha", "label", "group", "unit"]].reset_index(drop=True)
 
     def is_withheld(self, draw):
         return uniform(self.images.unit, f"withheld/{draw}") < WITHHELD
 
-    def pretrain(self, draw, images_seen):
-        """A project of the other images with no labels, as far as `pretrain`. It is given only HAM10000's groups."""
-        project, own = self.work / f"{self.name}-{draw}-{images_seen}", self.images[~self.is_withheld(draw)]
-        if (project / files.PRETRAIN / "summary.json").exists():
-            return project
-        shutil.rmtree(project, ignore_errors=True)
-        (project / "data").mkdir(parents=True)
+
+class Project:
+    """A set's other images with no labels, under random names, pretrained. It is given only HAM10000's groups."""
+
+    def __init__(self, suite, draw=0, settings=None):
+        self.suite, self.labels = suite, suite.images.label.to_numpy(object)
+        self.withheld = np.flatnonzero(suite.is_withheld(draw))
+        changes = [f"{key}={value}" for key, value in (settings or {}).items()]
+        self.folder = suite.work / "-".join([suite.name, str(draw), *changes])
+        unlabelled = {"data.tasks": [], "data.labels": None, "partition.seed": draw}
+        if suite.name == "ham10000":
+            unlabelled |= {"data.labels": "lesions.csv", "data.group": "lesion_id"}
+        document = defaults(unlabelled | (settings or {}))
+        self.params = validate(document)
+        if not (self.folder / files.EMBED / "names.txt").exists():
+            start = time.process_time()
+            self._run(document)
+            if not suite.first_run.exists():
+                suite.first_run.write_text(str(time.process_time() - start))
+        self.splits = pd.read_parquet(self.folder / files.SPLITS)
+        self.rows = pd.read_parquet(self.folder / files.MANIFEST).path.str[:5].astype(int).to_numpy(copy=True)
+        stored = open_features(self.folder / files.EMBED)
+        self.everything = {name: [torch.from_numpy(part[:]) for part in parts] for name, parts in stored.items()}
+        self.sets = {name: [part[self.rows] for part in parts] for name, parts in self.everything.items()}
+
+    def _run(self, document):
+        """The stages as far as `pretrain`, and then the features of the whole set."""
+        suite, own = self.suite, self.suite.images.drop(self.withheld)
+        shutil.rmtree(self.folder, ignore_errors=True)
+        (self.folder / "data").mkdir(parents=True)
         names = [f"{row:05}{Path(path).suffix}" for row, path in own.path.items()]
         for name, path in zip(names, own.path, strict=True):
-            (project / "data" / name).symlink_to(self.root / path)
-        settings = {"data.tasks": [], "data.labels": None, "seed": draw, "partition.seed": draw}
-        settings["train.epochs"] = min(100, max(1, round(images_seen / (0.7 * len(own)))))
-        if self.name == "ham10000":
-            pd.DataFrame({"image": names, "lesion_id": own.group}).to_csv(project / "data/lesions.csv", index=False)
-            settings |= {"data.labels": "lesions.csv", "data.group": "lesion_id"}
-        write_yaml(defaults(settings), project / "params.yaml")
+            (self.folder / "data" / name).symlink_to(suite.root / path)
+        if suite.name == "ham10000":
+            pd.DataFrame({"image": names, "lesion_id": own.group}).to_csv(self.folder / "data/lesions.csv", index=False)
+        write_yaml(document, self.folder / "params.yaml")
         for name in ("dvc.yaml", "data.dvc"):
-            shutil.copy(TEMPLATE / name, project)
-        with contextlib.chdir(project):
+            shutil.copy(TEMPLATE / name, self.folder)
+        with contextlib.chdir(self.folder):
             for stage in ("ingest", "retakes", "partition", "stylize", "pretrain"):
-                importlib.import_module(f"ststorm.stages.{stage}").run(validate(defaults(settings)))
-        for bulky in (files.IMAGES, files.VIEWS, files.STYLIZE, files.TARGETS, ".state"):
-            shutil.rmtree(project / bulky)
-        return project
+                importlib.import_module(f"ststorm.stages.{stage}").run(validate(document))
+            every = np.arange(len(suite.store))
+            embed_twins(files.ENCODERS, suite.store, every, self.params, files.EMBED, files.feature_cache())
+        for bulky in (files.IMAGES, files.VIEWS, files.STYLIZE, files.TARGETS, files.ENCODERS[""].parent):
+            shutil.rmtree(self.folder / bulky)
 
-    def rows(self, project):
-        """Where each of the project's images stands in `images`."""
-        return pd.read_parquet(project / files.MANIFEST).path.str[:5].astype(int).to_numpy(copy=True)
+    def names(self, places):
+        """The project's labels, once the images at `places` have been given theirs."""
+        return np.where(np.isin(np.arange(len(self.rows)), places), self.labels[self.rows], "")
 
-    @torch.no_grad()
-    def features(self, project):
-        """What `embed` would give for all of `images`. The frozen backbone runs once for each set."""
-        size, hardware, sets = validate(defaults()).data.image_size, Hardware(), {}
-        for prefix, path in files.ENCODERS.items():
-            kept, frozen = project / f"{prefix}pyramid.pt", self.work / f"{self.name}.pt"
-            if not kept.exists():
-                encoder = hardware.place(load_network(project / path)).eval()
-                if not frozen.exists():
-                    torch.save(extract(encoder, [ImageSet(self.store)], size, hardware), frozen)
-                torch.save(extract(encoder.pyramid(), [ImageSet(self.store)], size, hardware)["style"], kept)
-            whole, pyramid = torch.load(frozen), torch.load(kept)
-            style = torch.cat([pyramid, whole["style"][:, pyramid.shape[1] :]], dim=1)
-            sets |= feature_sets({"style": style, "content": whole["content"]}, "statistics", [], prefix)
-        return sets
+    def random_order(self, seed):
+        return np.random.default_rng(seed).permutation(len(self.rows))
+
+    def suggested_order(self, seed, rounds):
+        """The places that `suggest` asks for, in rounds of these sizes, each labelled before the next."""
+        places = []
+        for count in rounds:
+            names = self.names(places)
+            benchmark = Benchmark(pd.DataFrame({"task": names}), self.splits)
+            places += suggest(self.sets, benchmark, names == "", count, self.params.probe, seed).index.tolist()
+        return np.array(places)
+
+    def fit(self, names, seed):
+        """The saved head, its verdict, and its macro-F1 on the withheld images."""
+        selected, found = fit(self.sets, names, self.splits, seed)
+        guesses = rank_classes(selected.head, gather(self.everything[found["chosen"]], self.withheld))[:, 0]
+        return selected, found, scores(self.labels[self.withheld], guesses)["macro_f1"]
+
+
+def fit(sets, names, splits, seed):
+    """What the `probe` stage does: the saved head, and its verdict."""
+    benchmark = Benchmark(pd.DataFrame({"task": names}), splits)
+    prefix, selected = select_heads(sets, benchmark, validate(defaults()).probe, seed)
+    return selected["task"], verdict(selected["task"], prefix, sets, splits.is_cut.to_numpy())

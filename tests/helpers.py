@@ -9,9 +9,12 @@ from pathlib import Path
 
 import numpy as np
 import psutil
+import timm
 import torch
 from PIL import Image, ImageEnhance, ImageOps
+from safetensors.torch import save_file
 
+from ststorm.config import PYRAMID_SETTINGS
 from ststorm.data.augment import as_float
 from ststorm.data.batches import ImageSet, TrainingSet
 from ststorm.encoders.weights import plain_weights
@@ -46,7 +49,9 @@ TINY = {
 
 def make_document(settings=None):
     """A tiny project's params.yaml. `settings` may name its `preset`."""
-    settings = TINY | (settings or {})
+    settings = settings or {}
+    is_frozen = settings.get("preset", "").endswith("-pretrained") and not settings.get("ststorm.pyramid")
+    settings = {key: value for key, value in TINY.items() if not (is_frozen and key in PYRAMID_SETTINGS)} | settings
     return override(preset(settings.pop("preset", "cpu")), settings)
 
 
@@ -63,6 +68,14 @@ def run_stages(project, settings, stages=STAGES):
         for stage in stages.split():
             importlib.import_module(f"ststorm.stages.{stage}").run(make_params(settings))
     return project
+
+
+def tiny_weights(folder, name="test_resnet"):
+    """Random, in place of a download."""
+    folder.mkdir(exist_ok=True)
+    torch.manual_seed(0)
+    save_file(timm.create_model(name).state_dict(), folder / f"{name}.safetensors")
+    return folder / f"{name}.safetensors"
 
 
 def edit_params(project, settings):

@@ -52,15 +52,17 @@ cpu:
     optimizer: {name: adamw, lr: 0.002, betas: [0.9, 0.99], weight_decay: 0.05, warmup: 0.05}}
   probe: {fusion: blend, style_features: statistics}
 
-# Short runs do not improve published weights, so ST-STORM's backbone stays frozen. The larger images are for
-# that backbone: smaller crops and larger patches keep training about as cheap as at 64 px.
+# Short runs do not improve published weights, so ST-STORM's backbone stays frozen. The larger images are for that
+# backbone: smaller crops and larger patches keep anything that does train about as cheap as at 64 px.
 cpu-pretrained:
   base: cpu
   images_seen: 110000
   data: {image_size: 128}
   model: {pretrained: true}
-  loss: {moco: 0.0, content_nce: 0.0, content_jepa: 0.0}
-  ststorm: {backbone: vit_small_patch14_dinov2, backbone_statistics: true,
+  stylize: {views: 1}
+  loss: &frozen_losses {adversarial: 0.0, style_tokens: 0.0, reconstruction: 0.0, patch_nce: 0.0,
+    content_nce: 0.0, content_jepa: 0.0}
+  ststorm: {backbone: vit_small_patch14_dinov2, frozen: true, token_dim: 512, backbone_statistics: true,
     style_crop: 0.25, content_crop: 0.25, generated: 0.047}
   hygdl: {vit: {patch_size: 16}, momentum: 0.99}  # a fast teacher suits only short runs from scratch
   ijepa: {vit: {patch_size: 16}}
@@ -84,5 +86,5 @@ gpu-pretrained:
   base: gpu
   images_seen: 2000000
   model: {pretrained: true}
-  ststorm: {style_backbone: resnet18}
-  baselines: {models: [resnet18.a1_in1k]}
+  loss: *frozen_losses
+  ststorm: {backbone: vit_small_patch14_dinov2, frozen: true, token_dim: 512, pairs: 4000, backbone_statistics: true}

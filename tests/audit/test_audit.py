@@ -91,7 +91,7 @@ def test_ingest_refuses_labels_that_dvc_does_not_track():
 def test_a_folder_with_no_labels_says_so(tmp_path):
     result = audit(write_pictures(tmp_path, [f"{n}.png" for n in range(5)]))
     assert result.exit_code == 0
-    assert "pretrain and embed only" in result.stdout
+    assert "No labels yet" in result.stdout
 
 
 @pytest.mark.parametrize("tie", ["picture", "group", "unit"])

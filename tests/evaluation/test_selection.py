@@ -31,7 +31,9 @@ def judge(names, sets=None, units=None, given=False):
     sets = sets or {"content": [signal(names)], "untrained_content": [noise(len(names), 0)]}
     units = rows if units is None else np.array(units)
     split = np.array(["train"] * 7 + ["validation"] + ["test"] * 2)[units % 10]
-    splits = pd.DataFrame({"split": split, "unit": units.astype(str), "given": given & (split == "test")})
+    splits = pd.DataFrame(
+        {"split": split, "unit": units.astype(str), "given": given & (split == "test"), "sampled": True}
+    )
     benchmark = Benchmark(pd.DataFrame({"task": names}), splits, pd.DataFrame())
     prefix, selected = select_heads(sets, benchmark, make_params().probe, seed=0)
     own = selected.get("task")

@@ -13,8 +13,8 @@ import pytest
 from safetensors.numpy import save_file
 
 import ststorm
-from ststorm.inference.saved import FORMAT_VERSION
-from ststorm.methods import METHODS
+from ststorm.encoders.weights import ENCODERS
+from ststorm.inference.readout import FORMAT_VERSION
 from tests.helpers import picture
 
 RECORDS = sorted(Path(__file__).with_name("released").glob("*.json"))
@@ -52,9 +52,13 @@ def test_a_released_model_answers_as_it_did(path, tmp_path):
         assert found[name] == pytest.approx(np.array(expected), abs=5e-3 if name == "stylized" else 1e-3), name
 
 
-def test_each_format_has_a_record_of_each_encoder():
+def test_each_encoder_has_a_record_of_each_format_since_it_came():
+    layouts = [json.loads(path.read_bytes()) for path in RECORDS]
+    networks = [json.loads(each["files"]["encoder.safetensors"]["metadata"]["network"]) for each in layouts]
     recorded = {
-        (int(number), METHODS[method].encoder_type) for number, method in (path.stem.split("-") for path in RECORDS)
+        (each["description"]["format_version"], net["type"]) for each, net in zip(layouts, networks, strict=True)
     }
-    encoders = {method.encoder_type for method in METHODS.values()}
-    assert recorded >= {(number, kind) for number in range(1, FORMAT_VERSION + 1) for kind in encoders}
+    first = {kind.__name__: 1 for kind in ENCODERS} | {"TokenEncoder": 4}
+    # Format 4 only added an encoder.
+    assert recorded >= {(number, kind) for kind, since in first.items() for number in {*range(since, 4), since}}
+    assert max(recorded)[0] == FORMAT_VERSION

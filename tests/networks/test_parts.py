@@ -5,11 +5,11 @@ import torch
 from torch import nn
 from torch.nn import functional as F
 
+from ststorm.encoders.features import combine_tokens
 from ststorm.networks.edges import edge_maps
 from ststorm.networks.generator import Spade, enlarge
 from ststorm.networks.heads import GatedFusion
 from ststorm.networks.masks import block_mask, random_mask, take
-from ststorm.networks.pyramid import combine_tokens
 from ststorm.networks.ring import Ring
 from ststorm.networks.statistics import mean_and_std
 from ststorm.networks.teacher import Teacher

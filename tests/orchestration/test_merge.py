@@ -6,9 +6,9 @@ import shutil
 import pandas as pd
 import pytest
 
+from ststorm.data.hashes import md5
 from ststorm.errors import InputError
 from ststorm.project.checkout import Checkout
-from ststorm.project.hashes import md5
 from ststorm.project.merge import find_changes
 from ststorm.project.record import read_record, write_record
 from ststorm.project.source import read_source

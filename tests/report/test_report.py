@@ -7,7 +7,7 @@ import pytest
 from mlflow import MlflowClient
 
 from ststorm.errors import InputError
-from ststorm.evaluation.selection import TEST
+from ststorm.evaluation.cross_validation import TEST
 from ststorm.report.breakdowns import by_column, rare_classes
 from tests.helpers import ODD_CLASS, run_stages
 
@@ -22,7 +22,15 @@ def report(probed, folder, settings):
 def test_it_opens_with_a_verdict_needs_no_network_and_escapes_names(probed, tmp_path):
     page = report(probed, tmp_path / "copy", {"report.columns": ["Site"]})
     assert page.index("should score about") < page.index("the untrained encoder") < page.index("<h2>")
-    for heading in ("Rare classes", "By site", "confident mistakes", "Neighbours by content", "Maps", "Data audit"):
+    for heading in (
+        "Rare classes",
+        "By site",
+        "likely to be wrong",
+        "more labels worth",
+        "Neighbours by content",
+        "Maps",
+        "Data audit",
+    ):
         assert heading in page
     assert {source[:5] for source in re.findall(r'(?:src|href)="([^"]*)', page)} == {"data:"}
     assert ODD_CLASS not in page

@@ -9,8 +9,6 @@ from collections import defaultdict
 
 import grimp
 import pytest
-import timm
-from safetensors.torch import save_file
 
 from ststorm.config.fields import Section
 from ststorm.methods import METHODS
@@ -20,7 +18,7 @@ from ststorm.sample import write_sample
 from ststorm.stages.fingerprints import param_keys, stage_definitions
 from ststorm.stages.imports import imported_by
 from ststorm.stages.pins import LOCK, package_hash, stage_hashes
-from tests.helpers import ROOT, commit, make_params, run_stages
+from tests.helpers import ROOT, commit, make_params, run_stages, tiny_weights
 
 STAGES = stage_definitions(ROOT)
 SETTINGS = flatten(preset_values(None)).keys()
@@ -66,10 +64,10 @@ def reads(tmp_path_factory):
     """By stage and method: a whole pretrained pipeline on tiny local weights, then each method from scratch."""
     project, found = tmp_path_factory.mktemp("watched"), defaultdict(set)
     write_sample(project / "data", 80)
-    (project / "weights").mkdir()
-    save_file(timm.create_model("test_resnet").state_dict(), project / "weights/test_resnet.safetensors")
+    tiny_weights(project / "weights")
     whole = {
         "preset": "cpu-pretrained",
+        "ststorm.pyramid": True,
         "baselines.models": ["test_resnet@64"],
         "train.epochs": 2,
         "finetune.epochs": 1,

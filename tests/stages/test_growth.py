@@ -5,10 +5,8 @@ import json
 import numpy as np
 import pandas as pd
 import pytest
-import timm
 import torch
 from PIL import ImageOps
-from safetensors.torch import save_file
 
 import ststorm
 from ststorm.data.batches import ImageSet
@@ -16,10 +14,10 @@ from ststorm.data.store import open_store
 from ststorm.encoders.features import extract
 from ststorm.encoders.plain import StagePooling
 from ststorm.encoders.weights import load_network
-from ststorm.evaluation.embedding import open_features
+from ststorm.evaluation.stored import open_features
 from ststorm.hardware import Hardware
 from ststorm.stages import partition, retakes
-from tests.helpers import STAGES, run_stages, scene
+from tests.helpers import STAGES, run_stages, scene, tiny_weights
 
 FROZEN = {
     "model.pretrained": True,
@@ -52,8 +50,7 @@ def test_only_what_is_needed_is_embedded_and_only_what_is_new_is_made_again(tmp_
     forward, find = StagePooling.forward, retakes.find_retakes
     monkeypatch.setattr(StagePooling, "forward", lambda net, images: encoded.extend(images) or forward(net, images))
     monkeypatch.setattr(retakes, "find_retakes", lambda images, rows: searched.append(len(rows)) or find(images, rows))
-    (tmp_path / "weights").mkdir()
-    save_file(timm.create_model("test_resnet").state_dict(), tmp_path / "weights/test_resnet.safetensors")
+    tiny_weights(tmp_path / "weights")
     add(tmp_path, range(120))
     ImageOps.mirror(scene(2)).save(tmp_path / "data/2 mirrored.png")
     outputs = run_stages(tmp_path, FROZEN, f"{STAGES} finetune transfer report") / "outputs"

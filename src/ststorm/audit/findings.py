@@ -93,9 +93,9 @@ def _data_lines(findings: Findings) -> list[str]:
         *_first([_task_line(task, counts) for task, counts in findings["classes"].items()], "tasks"),
     ]
     if not findings["classes"]:
-        lines.append("No labels: the pipeline will pretrain and embed only. If folders are classes, set data.folders.")
+        lines.append("No labels yet: `ststorm suggest` picks some to label. If folders are classes, set data.folders.")
     elif findings["unlabelled"]:
-        lines.append(f"{findings['unlabelled']} images have no label, and serve pretraining only.")
+        lines.append(f"{findings['unlabelled']} images have no label.")
     roles = [f"The {role} column is {findings[role]}." for role in ("group", "domain") if findings[role]]
     return lines + [clipped(" ".join(roles))] * bool(roles) + note_lines(findings["notes"])
 

@@ -56,9 +56,9 @@ def init(
     for line in unused_lines(unused_files(catalog)) + note_lines(catalog.notes):
         print(line)
     if not catalog.tasks:
-        print("No labels were found: the pipeline will pretrain and embed only.")
+        print("No labels were found. The first run learns from the images alone; then you label a few.")
     print(f"Next:\n  cd {shlex.quote(str(directory))}\n  dvc repro\n  git add -A && git commit -m 'First run'")
-    print("  dvc exp run -S loss.jepa=0 && dvc metrics diff")
+    print("  dvc exp run -S loss.jepa=0 && dvc metrics diff" if catalog.tasks else "  ststorm suggest")
 
 
 @app.command()

@@ -7,11 +7,16 @@ from ststorm.config.data import DataParams, PartitionParams, StylizeParams
 from ststorm.config.evaluation import BaselineParams, FinetuneParams, ProbeParams, ReportParams, TransferParams
 from ststorm.config.fields import Section, Seed, setting
 from ststorm.config.hygdl import HygdlLosses, HygdlParams
-from ststorm.config.ststorm import StStormLosses, StStormParams
+from ststorm.config.ststorm import GENERATOR_TERMS, StStormLosses, StStormParams
 from ststorm.config.training import MaskedRecipe, ModelParams, Recipe, TrainParams
 
 MethodName = Literal["ststorm", "hygdl", "moco", "ijepa", "mae"]
 METHOD_NAMES = get_args(MethodName)
+# Those that a frozen backbone's branches do not read.
+PYRAMID_SETTINGS = " ".join(
+    [f"loss.jepa_{term}" for term in ("contrast", "views", "covariance")]
+    + [f"ststorm.{name}" for name in StStormParams.model_fields.keys() - {"backbone", "frozen", "pairs", "token_dim"}]
+)
 
 
 class LossParams(HygdlLosses, StStormLosses):
@@ -47,6 +52,16 @@ class Params(Section):
     def backbone(self) -> str:
         return self.recipe.backbone if self.model.backbone == "auto" else self.model.backbone
 
+    @property
+    def is_frozen(self) -> bool:
+        """Whether ST-STORM's branches are solved on a frozen backbone's features."""
+        return self.method == "ststorm" and self.ststorm.frozen and self.model.pretrained
+
+    @property
+    def takes_steps(self) -> bool:
+        """Whether any network is trained by gradients."""
+        return not self.is_frozen or self.ststorm.pyramid or any(getattr(self.loss, term) for term in GENERATOR_TERMS)
+
     def unmet_needs(self) -> dict[str, str]:
         """The settings that the others leave with no effect, and what each needs."""
         from_scratch, own_backbone = not self.model.pretrained, self.model.backbone == "auto"
@@ -55,6 +70,10 @@ class Params(Section):
             ("partition.pseudo_domains", self.partition.pseudo_domains_by != "domain", "another pseudo_domains_by"),
             ("model.pretrained_lr", self.model.pretrained, "model.pretrained=true"),
             ("ststorm.style_widths ststorm.style_depths", not self.ststorm.style_backbone, "style_backbone=null"),
+            ("ststorm.frozen", self.model.pretrained, "model.pretrained=true"),
+            ("ststorm.pairs ststorm.pyramid", self.ststorm.frozen, "ststorm.frozen=true"),
+            ("loss.content_nce loss.content_jepa", not self.is_frozen, "ststorm.frozen=false"),
+            (PYRAMID_SETTINGS, self.takes_steps, "ststorm.pyramid=true"),
             ("mae.target", self.mae.restyle is not None, "mae.restyle"),
             ("probe.token_weights", self.probe.style_features == "weighted", "probe.style_features=weighted"),
         ]

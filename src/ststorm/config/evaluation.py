@@ -15,9 +15,11 @@ class ProbeParams(Section):
     head: Literal["linear", "mlp"] = setting("linear", "The classifier on frozen features")
     fusion: Literal["blend", "gate"] = setting("gate", "How style and content are fused")
     style_features: Literal["statistics", "global", "concat", "mean", "weighted"] = setting(
-        "concat", "`statistics` are each scale's mean and deviation; the rest are token recipes, eq. 27 to 30"
+        "concat",
+        "`statistics` are each scale's mean and deviation, or their map if frozen; the rest are eq. 27 to 30",
     )
     token_weights: list[float] = setting([1.0] * 6, "Five scales, then the global token", min_length=6, max_length=6)
+    self_training: bool = setting(True, "The saved model's linear heads also learn from unlabelled images")
     balanced: bool = setting(True, "Weigh classes equally, as macro-F1 does")
 
 

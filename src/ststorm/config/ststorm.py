@@ -5,6 +5,8 @@ from typing import Literal
 from ststorm.config.fields import BelowOne, Count, FiveCounts, Positive, Section, Share, SomeShare, Weight, setting
 from ststorm.config.training import OptimizerParams, Recipe
 
+GENERATOR_TERMS = ("adversarial", "style_tokens", "reconstruction", "patch_nce", "fft", "swd")
+
 
 class StStormLosses(Section):
     jepa: Weight = setting(0.15, "ST-STORM: multiplies the whole of Style-JEPA, which is the next five")
@@ -26,6 +28,9 @@ class StStormLosses(Section):
 
 class StStormParams(Recipe):
     backbone: str = setting("resnet50", "The content branch, by its timm name")
+    frozen: bool = setting(False, "With pretrained weights: keep them, and solve both branches from encoded views")
+    pairs: int = setting(1000, "If frozen: the most pairs of views. Until then, an epoch adds one for each image", ge=8)
+    pyramid: bool = setting(False, "If frozen: train the style pyramid too, as any of the generator's terms does")
     optimizer: OptimizerParams = OptimizerParams(lr=2e-4, betas=(0.5, 0.999), weight_decay=0, warmup=0)
     style_backbone: str | None = setting(None, "A timm network with five scales, in place of the style pyramid")
     style_widths: FiveCounts = setting([64, 128, 256, 512, 512], "The pyramid's channels at each scale")

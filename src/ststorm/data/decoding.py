@@ -1,9 +1,6 @@
 """Put files' pixels into a store, under keys that come from their bytes, so that each is decoded only once."""
 
-import hashlib
-import os
 from collections.abc import Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -12,6 +9,7 @@ from joblib import Parallel, delayed
 
 from ststorm.data import decode as decoder
 from ststorm.data.decode import UnreadableImage
+from ststorm.data.hashes import hash_files, sha
 from ststorm.data.store import Shards, Store, chunks, derive_keys
 from ststorm.progress import track
 
@@ -30,8 +28,10 @@ class Decoded:
     new: int  # how many had to be decoded
 
 
-def decode_files(files: Sequence[str], folder: Path, side: int, margins: Sequence[float]) -> Decoded:
-    shas, failures = _hash_all(files)
+def decode_files(
+    files: Sequence[str], folder: Path, side: int, margins: Sequence[float], cache: Path | None = None
+) -> Decoded:
+    shas, failures = hash_files(files, sha, cache and cache / "hashes.json")
     places = sorted(shas, key=shas.__getitem__)
     keys, shards = pixel_keys([shas[place] for place in places], side, margins), Shards(folder)
     lacking = shards.lacking(keys)
@@ -46,28 +46,6 @@ def decode_files(files: Sequence[str], folder: Path, side: int, margins: Sequenc
 
 def pixel_keys(shas: Sequence[str], side: int, margins: Sequence[float]) -> np.ndarray:
     return derive_keys(f"{side} {list(map(float, margins))} {Path(decoder.__file__).read_text()}", shas)
-
-
-def _hash_all(files: Sequence[str]) -> tuple[dict[int, str], dict[int, str]]:
-    """By place: each file's hash, and why any other cannot be read."""
-    shas, failures = {}, {}
-
-    def read(places: range) -> None:
-        for place in places:
-            try:
-                decoder.check_file_size(Path(files[place]))
-                with open(files[place], "rb", buffering=0) as file:
-                    digest = hashlib.sha256()
-                    while block := file.read(2**16):
-                        digest.update(block)
-                shas[place] = digest.hexdigest()[:32]
-            except (OSError, UnreadableImage) as error:
-                failures[place] = getattr(error, "strerror", None) or str(error)
-
-    parts = chunks(range(len(files)), FILES_PER_TASK)
-    with ThreadPoolExecutor(os.cpu_count()) as pool:
-        list(track(pool.map(read, parts), len(parts), "reading"))
-    return dict(sorted(shas.items())), failures
 
 
 def _decode_all(

@@ -12,6 +12,7 @@ from ststorm.data.decoding import decode_files
 from ststorm.data.duplicates import find_duplicates
 from ststorm.data.labels import columns
 from ststorm.data.labels.catalog import Catalog, read_catalog
+from ststorm.data.labels.given import read_given, with_given
 from ststorm.data.labels.given_splits import given_splits
 from ststorm.data.store import Store
 from ststorm.errors import InputError
@@ -30,13 +31,14 @@ class Ingested:
     newly_decoded: int
 
 
-def ingest(root: Path, data: DataParams, store_folder: Path) -> Ingested:
+def ingest(root: Path, data: DataParams, store_folder: Path, cache: Path | None = None) -> Ingested:
+    """`cache` is a folder in which to keep what a later run need not work out again."""
     catalog = read_catalog(root, data)
     table = catalog.table
     dates = _dates(table[columns.named(table, data.date, "data.date")]) if data.date else ""
     given = given_splits(table)
     files = [os.path.join(root, path) for path in catalog.paths]
-    decoded = decode_files(files, store_folder, store_side(data.image_size), data.margins)
+    decoded = decode_files(files, store_folder, store_side(data.image_size), data.margins, cache)
     skipped = {catalog.paths[place]: cause for place, cause in sorted(decoded.failures.items())}
     mask_of = {photograph: mask for mask, photograph in reversed(catalog.masks.items())}  # the first of several
     manifest = pd.DataFrame(
@@ -51,8 +53,9 @@ def ingest(root: Path, data: DataParams, store_folder: Path) -> Ingested:
     )
     manifest = manifest.iloc[decoded.places].reset_index(drop=True)
     manifest["sha"] = pd.Series(decoded.shas, dtype=str)
-    manifest["picture"] = find_duplicates(decoded.images)
-    table = table.iloc[decoded.places].reset_index(drop=True)
+    manifest["picture"] = find_duplicates(decoded.images, cache)
+    table, notes = with_given(table.iloc[decoded.places].reset_index(drop=True), manifest.sha, read_given(root))
+    catalog.notes += notes
     return Ingested(manifest, table[catalog.tasks], table, skipped, catalog, decoded.images, decoded.new)
 
 

@@ -5,10 +5,11 @@ Shards may differ in shape, and a picture may have several records, such as its 
 """
 
 import hashlib
+import inspect
 import math
 import os
 import tempfile
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -102,6 +103,12 @@ class Shards:
             raise OSError(f"{self.folder} is incomplete: run `dvc checkout` or `dvc pull`")
         return Store(keys, files, offsets, shape, dtype)
 
+    def read(self, keys: np.ndarray) -> np.ndarray:
+        """Whole shards at a time, which is far quicker than a `Store` for many small records."""
+        located = self._locate(keys).items()
+        rows = np.concatenate([rows for _, (rows, _) in located])
+        return np.concatenate([np.load(file)[places] for file, (_, places) in located])[rows.argsort()]
+
     def keep(self, keys: np.ndarray) -> Store:
         """Make these the rows that `open_store` gives. A shard that is mostly out of use is replaced."""
         self.folder.mkdir(parents=True, exist_ok=True)
@@ -159,6 +166,18 @@ def spilled(made: Iterable[np.ndarray]) -> Iterator[Store]:
         shards = Shards(Path(folder))
         shards.append(numbered())
         yield shards.select(np.arange(count).astype(KEY))
+
+
+def summarise(images: Records, summary: Callable[[np.ndarray], np.ndarray], cache: Path | None) -> np.ndarray:
+    """A small record of each image. With a `cache`, `summary` sees only the images that it has not seen before."""
+    if not (cache and isinstance(images, Store)):
+        return np.concatenate([summary(block) for block in blocks(images)])
+    code = hashlib.sha256(Path(inspect.getfile(summary)).read_bytes()).hexdigest()[:16]
+    shards = Shards(cache / f"{summary.__name__.strip('_')}-{code}")
+    lacking = images.take(shards.lacking(images.keys))
+    if len(lacking):
+        shards.append([(lacking.keys, summarise(lacking, summary, None))])
+    return shards.read(images.keys)
 
 
 def derive_keys(recipe: str, *sources: Iterable[str | bytes]) -> np.ndarray:

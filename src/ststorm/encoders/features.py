@@ -11,7 +11,6 @@ from ststorm.data.batches import ImageSet
 from ststorm.data.store import chunks
 from ststorm.encoders.base import BRANCHES, Encoder, Features
 from ststorm.hardware import Hardware
-from ststorm.networks.pyramid import combine_tokens
 from ststorm.progress import track
 
 IMAGES_PER_SHARD = 2048
@@ -52,6 +51,20 @@ def feature_sets(features: Features, style_features: str, token_weights: list[fl
     return {prefix + name: parts for name, parts in sets.items()}
 
 
+def combine_tokens(tokens: Tensor, recipe: str, weights: list[float]) -> Tensor:
+    """[batch, 6, dim] to [batch, features], by eq. 27 to 30."""
+    match recipe:
+        case "global":
+            return tokens[:, -1]
+        case "concat":
+            return tokens.flip(1).flatten(1)
+        case "mean":
+            return tokens.mean(dim=1)
+        case "weighted":
+            return (tokens * tokens.new_tensor(weights)[:, None]).sum(dim=1)
+    raise ValueError(f"unknown token recipe {recipe!r}")
+
+
 def gather(parts: list[Any], rows: np.ndarray) -> Tensor:
     """[rows, dim], with the parts side by side."""
     found = [torch.as_tensor(part[rows]) for part in parts]
@@ -62,6 +75,14 @@ def scaling(features: Tensor) -> tuple[Tensor, Tensor]:
     """Mean and spread. The floor stops a nearly dead unit from blowing up on a new image."""
     spread = features.std(dim=0, correction=0)
     return features.mean(dim=0), spread + 0.05 * spread.mean() + 1e-8
+
+
+def principal_space(features: Tensor, count: int) -> Tensor:
+    """[width, up to `count`]: orthonormal axes that hold most of centred `features` [images, width]."""
+    if features.shape[1] <= count:
+        return torch.eye(features.shape[1])
+    torch.manual_seed(0)
+    return torch.svd_lowrank(features, min(count, len(features)), niter=1)[2]
 
 
 def effective_rank(features: Tensor) -> float:

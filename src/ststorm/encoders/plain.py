@@ -13,18 +13,15 @@ from ststorm.networks.vit import MaskedVit
 
 
 class TimmEncoder(Encoder):
-    """With `style_pooling`, also the mean and deviation of every stage."""
+    """A timm network's own vector. Saved specs hold `style_pooling`, which was never on."""
 
     def __init__(self, backbone: str, style_pooling: bool = False, pretrained: bool = False) -> None:
         super().__init__()
-        self.spec = {"backbone": backbone, "style_pooling": style_pooling}
+        self.spec = {"backbone": backbone}
         self.backbone = Backbone(backbone, pretrained)
 
     def forward(self, images: Tensor, branches: Collection[str] = BRANCHES) -> Features:
-        vector, maps = self.backbone(images)
-        if not self.spec["style_pooling"]:
-            return {"content": vector}
-        return {"content": vector, "style": torch.cat([mean_and_std(stage) for stage in maps], dim=1)}
+        return {"content": self.backbone(images)[0]}
 
 
 class VitEncoder(Encoder):

@@ -32,8 +32,7 @@ class StormEncoder(Encoder):
     def forward(self, images: Tensor, branches: Collection[str] = BRANCHES) -> Features:
         if "style" not in branches:
             return {"content": self.content(images)[0]}
-        style = self.style(images, self.spec["extra_statistics"])
-        pyramid = {"style": style.statistics, "tokens": style.tokens}
+        pyramid = self.pyramid()(images)
         if "content" not in branches and not self.spec["backbone_statistics"]:
             return pyramid
         content, maps = self.content(images)
@@ -46,13 +45,13 @@ class StormEncoder(Encoder):
         return pyramid | {"content": content, "style": torch.cat([pyramid["style"], *borrowed], dim=1)}
 
     def pyramid(self) -> Encoder:
-        return _Pyramid(self.style, self.spec["extra_statistics"])
+        return PyramidEncoder(self.style, self.spec["extra_statistics"])
 
     def learning(self) -> Encoder:
         return self if any(weight.requires_grad for weight in self.content.parameters()) else self.pyramid()
 
 
-class _Pyramid(Encoder):
+class PyramidEncoder(Encoder):
     def __init__(self, style: StylePyramid, extra: bool) -> None:
         super().__init__()
         self.style, self.extra = style, extra

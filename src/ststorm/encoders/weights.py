@@ -12,12 +12,13 @@ from ststorm.encoders.base import Encoder
 from ststorm.encoders.hygdl import HygdlEncoder
 from ststorm.encoders.plain import TimmEncoder, VitEncoder
 from ststorm.encoders.ststorm import StormEncoder
+from ststorm.encoders.tokens import TokenEncoder
 from ststorm.stylizers.adain import AdainStylizer
 from ststorm.stylizers.base import Stylizer
 from ststorm.stylizers.fourier import FourierStylizer
 from ststorm.stylizers.generator import GeneratorStylizer
 
-ENCODERS = (HygdlEncoder, StormEncoder, TimmEncoder, VitEncoder)
+ENCODERS = (HygdlEncoder, StormEncoder, TimmEncoder, TokenEncoder, VitEncoder)
 TYPES = {kind.__name__: kind for kind in (*ENCODERS, AdainStylizer, FourierStylizer, GeneratorStylizer)}
 
 

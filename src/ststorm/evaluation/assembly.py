@@ -8,8 +8,8 @@ from ststorm.data.decode import store_side
 from ststorm.encoders.base import BRANCHES
 from ststorm.encoders.features import FeatureSets, gather
 from ststorm.encoders.spaces import FeatureSpace
-from ststorm.evaluation.selection import Selected
-from ststorm.inference.saved import Description, Readout
+from ststorm.evaluation.cross_validation import Selected
+from ststorm.inference.readout import Description, Readout
 
 MIN_HELD_OUT = 100  # with fewer, their 99th percentile is mostly luck
 

@@ -13,8 +13,8 @@ from ststorm.data.decode import store_side
 from ststorm.data.decoding import decode_files, pixel_keys
 from ststorm.data.store import Store, chunks
 from ststorm.encoders.features import IMAGES_PER_SHARD
-from ststorm.evaluation.embedding import distinct, write_features, write_rows
-from ststorm.evaluation.frozen import FrozenBackbone
+from ststorm.encoders.frozen import FrozenBackbone
+from ststorm.evaluation.stored import distinct, write_features, write_rows
 from ststorm.hardware import Hardware
 from ststorm.networks.backbone import Backbone
 
@@ -30,7 +30,7 @@ def embed_baselines(
     for number, model in enumerate(params.baselines.models):
         name, _, own_size = model.partition("@")
         size = int(own_size or params.data.image_size)
-        frozen = FrozenBackbone(Backbone(name, pretrained=True), size, hardware, cache)
+        frozen = FrozenBackbone(Backbone(name, pretrained=True, whole_patches=True), size, hardware, cache)
         if size == params.data.image_size:
             keys, needed = images.keys, distinct(images.keys, rows)
             frozen.encode(images.take(needed))

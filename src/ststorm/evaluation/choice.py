@@ -19,8 +19,9 @@ from ststorm.evaluation.tables import OWN_FEATURES
 
 FOLDS = 5
 MAX_IMAGES = 800
-RIDGES = torch.tensor([0.03, 0.2, 1.2])
-HANDICAP = 1.01  # the twin, and a single branch, must win clearly
+RIDGES = torch.tensor([0.04, 0.15, 0.5])
+INTERCEPT = 0.3  # a constant feature
+HANDICAP = 0.4  # over the root of the number of labels: the twin, and a single branch, must win clearly
 
 
 class Labelled(NamedTuple):
@@ -44,9 +45,10 @@ def choose_features(sets: FeatureSets, tasks: dict[str, Labelled]) -> tuple[str,
     branches = [name for name in reversed(OWN_FEATURES) if name in sets]
     candidates = {prefix + name: sets[prefix + name] for prefix in ("", "untrained_") for name in branches}
     errors = pd.DataFrame({task: ridge_errors(candidates, labelled) for task, labelled in tasks.items()}).T
-    errors = errors * [1 if name.endswith(branches[0]) else HANDICAP for name in errors]
+    handicap = 1 + HANDICAP / min(MAX_IMAGES, *(len(labelled.rows) for labelled in tasks.values())) ** 0.5
+    errors = errors * [1 if name.endswith(branches[0]) else handicap for name in errors]
     trained, untrained = errors[branches], errors.drop(columns=branches).set_axis(branches, axis=1)
-    if HANDICAP * untrained.min(axis=1).mean() < trained.min(axis=1).mean():
+    if handicap * untrained.min(axis=1).mean() < trained.min(axis=1).mean():
         return "untrained_", untrained.idxmin(axis=1).to_dict()
     return "", trained.idxmin(axis=1).to_dict()
 
@@ -54,17 +56,18 @@ def choose_features(sets: FeatureSets, tasks: dict[str, Labelled]) -> tuple[str,
 def ridge_errors(sets: FeatureSets, labelled: Labelled) -> dict[str, float]:
     """For each set, its held-out error with classes weighed alike. About 1 is no better than chance."""
     labelled = _sample(labelled)
-    folds = torch.from_numpy(assign_folds(labelled.units, labelled.names, FOLDS, seed=0))
-    if folds.max() == 0:
-        return dict.fromkeys(sets, 1.0)
-    codes = torch.from_numpy(pd.factorize(labelled.names)[0])
-    weights = class_weights(codes, balanced=True)[codes]
-    targets = F.one_hot(codes) - 1 / (codes.max() + 1)
     errors = {}
     for name, parts in sets.items():
         kernel = torch.stack([_kernel(gather([part], labelled.rows)) for part in parts]).mean(dim=0)
-        errors[name] = _held_out_error(kernel, targets, weights, folds)
+        errors[name] = _held_out_errors(kernel, labelled).min().item()
     return errors
+
+
+def best_ridge(features: Tensor, names: np.ndarray, units: np.ndarray) -> float:
+    """For `features` [images, width] that are about 1 long."""
+    labelled = _sample(Labelled(np.arange(len(names)), names, units))
+    own = features[labelled.rows]
+    return RIDGES[_held_out_errors(own @ own.T, labelled).argmin()].item()
 
 
 def _sample(labelled: Labelled) -> Labelled:
@@ -81,13 +84,19 @@ def _kernel(features: Tensor) -> Tensor:
     return standardised @ standardised.T / features.shape[1]
 
 
-def _held_out_error(kernel: Tensor, targets: Tensor, weights: Tensor, folds: Tensor) -> float:
-    """At the best ridge. One inverse gives every fold's residuals; the added 1 is an intercept."""
-    inverse = torch.linalg.inv(kernel + 1 + RIDGES[:, None, None] * torch.diag(1 / weights))
+def _held_out_errors(kernel: Tensor, labelled: Labelled) -> Tensor:
+    """At each of `RIDGES`. One inverse gives every fold's residuals."""
+    folds = torch.from_numpy(assign_folds(labelled.units, labelled.names, FOLDS, seed=0))
+    if folds.max() == 0:
+        return torch.ones(len(RIDGES))
+    codes = torch.from_numpy(pd.factorize(labelled.names)[0])
+    weights = class_weights(codes, balanced=True)[codes]
+    targets = F.one_hot(codes) - 1 / (codes.max() + 1)
+    inverse = torch.linalg.inv(kernel + INTERCEPT**2 + RIDGES[:, None, None] * torch.diag(1 / weights))
     dual = inverse @ targets  # [ridge, image, class]
     error = torch.zeros(len(RIDGES))
     for fold in folds.unique():
         held = folds == fold
         residuals = torch.linalg.solve(inverse[:, held][:, :, held], dual[:, held])
         error += residuals.square().sum(dim=2) @ weights[held]
-    return (error.min() / (targets.square().sum(dim=1) @ weights + 1e-9)).item()
+    return error / (targets.square().sum(dim=1) @ weights + 1e-9)

@@ -7,6 +7,7 @@ import pandas as pd
 from scipy.sparse import csr_array
 
 MANY_CLASSES = 20  # from here on, top-5 says something
+Worth = np.ndarray | float  # how much each image counts
 
 
 class Counts(NamedTuple):
@@ -22,21 +23,23 @@ def encode(truth: np.ndarray, guesses: np.ndarray) -> tuple[np.ndarray, np.ndarr
     return codes[: len(truth)], codes[len(truth) :]
 
 
-def count(truth: np.ndarray, guesses: np.ndarray, unit_of: np.ndarray, weights: np.ndarray) -> Counts:
+def count(
+    truth: np.ndarray, guesses: np.ndarray, unit_of: np.ndarray, weights: np.ndarray, worth: Worth = 1.0
+) -> Counts:
     """From class codes. Each row of `weights` [weighing, unit] says how much each unit counts."""
     shape = weights.shape[1], max(truth.max(), guesses.max()) + 1
 
     def total(codes: np.ndarray, counted: np.ndarray) -> np.ndarray:
-        return weights @ csr_array((counted.astype(weights.dtype), (unit_of, codes)), shape)
+        return weights @ csr_array(((counted * worth).astype(weights.dtype), (unit_of, codes)), shape)
 
     every = np.ones(len(truth))
     return Counts(total(truth, every), total(guesses, every), total(truth, truth == guesses))
 
 
-def scores(truth: np.ndarray, guesses: np.ndarray) -> dict[str, float]:
+def scores(truth: np.ndarray, guesses: np.ndarray, worth: Worth = 1.0) -> dict[str, float]:
     """F1 is averaged over the classes in `truth`, whether or not training had them."""
-    actual, guessed, hits = count(*encode(truth, guesses), np.zeros(len(truth), int), np.ones((1, 1)))
-    f1 = 2 * hits / (actual + guessed).clip(min=1)
+    actual, guessed, hits = count(*encode(truth, guesses), np.zeros(len(truth), int), np.ones((1, 1)), worth)
+    f1 = 2 * hits / (actual + guessed).clip(min=1e-9)
     return {
         "macro_f1": float(f1[actual > 0].mean()),
         "weighted_f1": float((f1 * actual).sum() / actual.sum()),

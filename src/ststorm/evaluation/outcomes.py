@@ -7,9 +7,9 @@ import pandas as pd
 import torch
 
 from ststorm.encoders.features import FeatureSets, gather
+from ststorm.evaluation.cross_validation import TEST, Selected
 from ststorm.evaluation.intervals import CROSS_VALIDATED, macro_f1_gain, macro_f1_interval
 from ststorm.evaluation.metrics import scores
-from ststorm.evaluation.selection import TEST, Selected
 
 MAX_RARE = 20
 ESTIMATE = ("macro_f1", "low", "high", "images", "units")
@@ -22,6 +22,9 @@ def held_out_predictions(selected: Selected) -> pd.DataFrame:
     picked = selected.logits.argmax(dim=1).numpy()
     counts = pd.Series(selected.fitted.names).value_counts()
     rare = counts[counts < 0.8 * counts.mean()].index[::-1][:MAX_RARE]
+    given = pd.Index(head.classes).get_indexer(seen.names)
+    is_judged = (given >= 0) & selected.logits[np.arange(len(given)), given].isfinite().numpy()
+    doubt = (selected.logits.amax(dim=1) - selected.logits[np.arange(len(given)), given]).numpy()
     columns = {
         "fold": selected.folds,
         "scored": selected.is_scored,
@@ -29,6 +32,7 @@ def held_out_predictions(selected: Selected) -> pd.DataFrame:
         "actual": seen.names,
         "predicted": selected.predicted,
         "confidence": chances[np.arange(len(picked)), picked],
+        "doubt": np.where(is_judged, doubt, 0),  # how far the predicted class's logit lies above the label's
     }
     return pd.DataFrame(columns | {f"p={name}": chances[:, head.classes.index(name)] for name in rare}, seen.rows)
 
@@ -40,7 +44,7 @@ def verdict(selected: Selected, prefix: str, sets: FeatureSets, is_cut: np.ndarr
     codes = pd.Index(selected.head.classes).get_indexer(scored.names)
     was_known = (codes >= 0) & is_learnable[np.arange(len(codes)), codes]
     measured = set(scored.names[was_known])
-    facts = {
+    facts: dict[str, Any] = {
         "chosen": prefix + selected.features,
         "folds": 0 if selected.is_tested else len(set(selected.folds) - {TEST}),
         "labels": len(selected.fitted.rows),
@@ -53,18 +57,27 @@ def verdict(selected: Selected, prefix: str, sets: FeatureSets, is_cut: np.ndarr
     if len(measured) < 2:
         return facts
 
-    widening = 1.0 if selected.is_tested else CROSS_VALIDATED
-    low, high = macro_f1_interval(scored.names, [guesses], scored.units, widening)
-    score = scores(scored.names, guesses)["macro_f1"]
+    widening, worth = 1.0 if selected.is_tested else CROSS_VALIDATED, selected.worth
+    low, high = macro_f1_interval(scored.names, [guesses], scored.units, widening, worth)
+    score = scores(scored.names, guesses, worth)["macro_f1"]
     estimate = dict(zip(ESTIMATE, (score, low, high, len(guesses), len(set(scored.units))), strict=True))
 
     def gain(ours: np.ndarray, theirs: np.ndarray) -> dict[str, Any]:
         differing = int((ours != theirs).sum())
-        return macro_f1_gain(scored.names, ours, theirs, scored.units, widening) | {"differing": differing}
+        return macro_f1_gain(scored.names, ours, theirs, scored.units, widening, worth) | {"differing": differing}
 
     (trained, ours), (twin, theirs), *frozen = selected.rivals.items()
     is_frozen = torch.equal(gather(sets[trained], scored.rows[:100]), gather(sets[twin], scored.rows[:100]))
     against = {"twin": None if is_frozen else gain(ours, theirs)}
     for name, theirs in frozen:
         against["frozen"] = {"features": name} | gain(guesses, theirs)
-    return facts | {"estimate": estimate, "against": against}
+    curve = []
+    for labels, own in (selected.curve | {facts["labels"]: guesses}).items():
+        low, high = macro_f1_interval(scored.names, [own], scored.units, widening, worth)
+        curve.append(
+            {"labels": labels, "macro_f1": scores(scored.names, own, worth)["macro_f1"], "low": low, "high": high}
+        )
+    if selected.curve:
+        against["half"] = gain(guesses, selected.curve[max(selected.curve)])
+    unweighed = scores(scored.names, guesses)["macro_f1"]
+    return facts | {"estimate": estimate, "unweighed": unweighed, "against": against, "curve": curve}

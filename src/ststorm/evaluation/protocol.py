@@ -1,7 +1,7 @@
 """The frozen-probe protocol: every task, feature set, label fraction and label draw."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import product
 from pathlib import Path
 from typing import Self
@@ -30,7 +30,7 @@ class Benchmark:
 
     labels: pd.DataFrame
     splits: pd.DataFrame
-    fractions: pd.DataFrame
+    fractions: pd.DataFrame = field(default_factory=pd.DataFrame)
 
     @classmethod
     def read(cls, labels: Path, splits: Path, fractions: Path) -> Self:

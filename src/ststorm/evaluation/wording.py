@@ -31,6 +31,12 @@ def about_score(task: str, verdict: Verdict) -> list[str]:
         )
     else:
         sentences.append(f"It learned from {labels} labels, and that 95% interval comes from a test on {evidence}.")
+    if abs(verdict["unweighed"] - estimate["macro_f1"]) >= 0.005:
+        kind = "harder" if verdict["unweighed"] < estimate["macro_f1"] else "easier"
+        sentences.append(
+            f"That allows for the labelled images being {kind} than the rest: "
+            f"as they stand, they score {100 * verdict['unweighed']:.0f}."
+        )
     if verdict["classes"] * FEW_PER_CLASS > labels:
         sentences.append(
             f"It covers the {verdict['classes']} classes labelled so far; any class with no label yet would lower it."
@@ -67,6 +73,14 @@ def about_features(verdict: Verdict, pretrained: bool) -> list[str]:
         rival = f"the best frozen pretrained features, {frozen['features']}"
         return [*sentences, f"The saved model {_comparison(frozen, rival)}."]
     return [*sentences, "To compare with a frozen model: dvc exp run -S 'baselines.models=[resnet18.a1_in1k]'"]
+
+
+def about_labels(verdict: Verdict) -> list[str]:
+    """What the last doubling of the labels added, which is the best guide to the next."""
+    if not (verdict and verdict["estimate"] and "half" in verdict["against"]):
+        return []
+    half, whole = (point["labels"] for point in verdict["curve"][-2:])
+    return [f"With {whole} labels, it {_comparison(verdict['against']['half'], f'a model of {half}')}."]
 
 
 def _comparison(gain: dict[str, Any], rival: str) -> str:

@@ -105,6 +105,7 @@ def to_timm(saved: SavedModel, folder: Path) -> list[Path]:
 
 def _timm_config(part: Backbone | MaskedVit, size: int) -> dict[str, Any]:
     published = part.net.pretrained_cfg
+    size = part.input_size(size) if isinstance(part, Backbone) else size
     preprocessing = {"input_size": [3, size, size], "crop_pct": 1.0, "crop_mode": "squash", "num_classes": 0}
     kept = {key: published[key] for key in ("mean", "std", "interpolation", "first_conv", "classifier")}
     if isinstance(part, MaskedVit) and part.edges:  # its input is `edge_maps`, which needs no scaling

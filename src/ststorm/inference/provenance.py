@@ -1,33 +1,34 @@
 """Which images a model was trained on, kept as hashes and 8 x 8 grey sketches that also match a re-saved copy."""
 
 import io
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
 from PIL import Image
 from scipy.spatial import KDTree
 
-from ststorm.data.store import Store, blocks
+from ststorm.data.store import Store, summarise
 
 SKETCH = 8
 MAX_DIFFERENCE = 2  # levels, in any cell of a sketch
 MIN_CONTRAST = 4.0  # plainer sketches, such as fog's, match by chance
 
 
-def record(splits: pd.DataFrame, fitted: list[np.ndarray], images: Store) -> bytes:
+def record(splits: pd.DataFrame, fitted: list[np.ndarray], images: Store, cache: Path | None) -> bytes:
     """A Parquet file of the images that pretraining saw, and of the `fitted` rows, whose labels the heads saw."""
     is_labelled = np.zeros(len(splits), bool)
     for own in fitted:
         is_labelled[own] = True
     rows = np.flatnonzero(is_labelled | (splits.drawn == "train"))
-    sketches = [sketch.tobytes() for sketch in _sketches(images.take(rows))]
+    sketches = [sketch.tobytes() for sketch in summarise(images.take(rows), _sketches, cache)]
     table = pd.DataFrame({"sha": splits.sha.to_numpy()[rows], "sketch": sketches, "labelled": is_labelled[rows]})
     return table.to_parquet()
 
 
 def trained_on(recorded: bytes, shas: pd.Series, images: Store) -> np.ndarray:
     """For each image: "labelled", "unlabelled" if only pretraining saw it, or "" if it is new."""
-    table, sketches = pd.read_parquet(io.BytesIO(recorded)), _sketches(images)
+    table, sketches = pd.read_parquet(io.BytesIO(recorded)), summarise(images, _sketches, None)
     found = np.full(len(shas), "", object)
     for name, known in (("unlabelled", table[~table.labelled]), ("labelled", table[table.labelled])):
         tree = KDTree(np.frombuffer(b"".join(known.sketch), np.uint8).reshape(-1, SKETCH**2))
@@ -37,8 +38,8 @@ def trained_on(recorded: bytes, shas: pd.Series, images: Store) -> np.ndarray:
     return found
 
 
-def _sketches(images: Store) -> np.ndarray:
+def _sketches(images: np.ndarray) -> np.ndarray:
     """uint8 [images, SKETCH²]."""
-    greys = (Image.fromarray(image).convert("L") for block in blocks(images) for image in block)
+    greys = (Image.fromarray(image).convert("L") for image in images)
     small = b"".join(grey.resize((SKETCH, SKETCH), Image.Resampling.BOX).tobytes() for grey in greys)
     return np.frombuffer(small, np.uint8).reshape(-1, SKETCH**2)

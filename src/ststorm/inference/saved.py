@@ -3,58 +3,22 @@
 import json
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Literal, Self
+from typing import Self
 
 import torch
-from pydantic import BaseModel, ValidationError
+from pydantic import ValidationError
 from safetensors import SafetensorError
-from safetensors.torch import load_file, save
-from torch import Tensor, nn
+from safetensors.torch import load_file
+from torch import Tensor
 
 from ststorm.encoders.base import Encoder, Features
 from ststorm.encoders.features import feature_sets
 from ststorm.encoders.spaces import FeatureSpace
-from ststorm.encoders.weights import load_network, plain_weights, save_network
+from ststorm.encoders.weights import load_network, save_network
 from ststorm.errors import InputError
+from ststorm.inference.readout import FORMAT_VERSION, TRAINED_ON, Description, Readout, write_readout
 from ststorm.networks.heads import Head
 from ststorm.stylizers.base import Stylizer
-
-FORMAT_VERSION = 3  # 2 added `edges` to an encoder's spec; 3 `backbone_statistics`, `extra_statistics`, `mean_patch`
-TRAINED_ON = "trained_on.parquet"
-
-
-class Task(BaseModel):
-    name: str
-    features: Literal["style", "content", "fused"]
-    head: str
-    widths: list[int]
-    classes: list[str]
-
-
-class Description(BaseModel):
-    """model.json. It shares no type with `params.yaml`, which may change while this stays readable."""
-
-    format_version: int = FORMAT_VERSION
-    method: str
-    commit: str
-    data_hash: str
-    image_size: int
-    stored_side: int  # pictures are squeezed to this square, then shrunk to `image_size`
-    margins: list[float]
-    precision: str
-    style_features: str
-    token_weights: list[float]
-    spaces: dict[str, tuple[int, int]]  # branch: its width, and the axes that judge novelty
-    tasks: list[Task]
-
-
-class Readout(nn.Module):
-    """Everything that reads the encoder's features."""
-
-    def __init__(self, heads: list[Head], spaces: dict[str, FeatureSpace]) -> None:
-        super().__init__()
-        self.heads = nn.ModuleList(heads)
-        self.spaces = nn.ModuleDict(spaces)
 
 
 @dataclass
@@ -90,10 +54,7 @@ class SavedModel:
         folder.mkdir(parents=True, exist_ok=True)
         save_network(self.encoder, folder / "encoder.safetensors")
         save_network(self.stylizer, folder / "stylizer.safetensors")
-        (folder / "readout.safetensors").write_bytes(save(plain_weights(self.readout)))
-        if self.trained_on:
-            (folder / TRAINED_ON).write_bytes(self.trained_on)
-        (folder / "model.json").write_text(self.description.model_dump_json(indent=2) + "\n", encoding="utf-8")
+        write_readout(folder, self.description, self.readout, self.trained_on)
 
     @classmethod
     def load(cls, folder: Path) -> Self:

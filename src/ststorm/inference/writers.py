@@ -1,6 +1,5 @@
 """Results as files, written a block at a time and put in place only when whole."""
 
-import re
 from collections.abc import Iterable, Iterator
 from itertools import chain
 from pathlib import Path
@@ -11,10 +10,10 @@ import pyarrow as pa
 from PIL import Image, ImageDraw
 from pyarrow.parquet import ParquetWriter
 
+from ststorm.data.spreadsheets import write_csv
 from ststorm.inference.inputs import Block, Item, read_blocks
 from ststorm.inference.overwriting import replacing
 
-FORMULA = re.compile(r"^(?![-+]?\d+(?:\.\d+)?$)(?=\s*[-=+@]|[\t\r])")  # a plain number is none
 THUMBNAIL, SHEET_COLUMNS = 192, 5
 
 
@@ -22,16 +21,8 @@ def write_table(path: Path, blocks: Iterable[pd.DataFrame], command: str) -> Non
     """As Parquet or as CSV, by the name. It replaces only what `command` wrote."""
     if path.suffix.lower() == ".parquet":
         return _write_parquet(path, (pa.Table.from_pandas(block, preserve_index=False) for block in blocks), command)
-    with replacing(path, command) as draft, draft.open("w", encoding="utf-8", newline="") as file:
-        for number, block in enumerate(blocks):
-            safe = block.apply(lambda cells: cells.map(_as_text, "ignore") if cells.dtype.kind == "O" else cells)
-            safe.rename(columns=_as_text).to_csv(file, header=number == 0, index=False, float_format="%.6f")
-    return None
-
-
-def _as_text(cell: str) -> str:
-    """Spreadsheets run a cell that starts like a formula, unless an apostrophe comes first."""
-    return FORMULA.sub("'", cell)
+    with replacing(path, command) as draft:
+        return write_csv(draft, blocks)
 
 
 def _write_parquet(path: Path, tables: Iterator[pa.Table], command: str) -> None:

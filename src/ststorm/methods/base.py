@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Iterator
-from typing import ClassVar
 
 import numpy as np
 from torch import Tensor, nn
@@ -49,7 +48,6 @@ class Objective(nn.Module):
 
 
 class Method(Objective):
-    encoder_type: ClassVar[type[Encoder]]
     encoder: Encoder
 
     def __init__(self, params: Params, data: TrainingSet, bank: StyleBank) -> None:

@@ -67,7 +67,6 @@ class Views(NamedTuple):
 
 
 class Hygdl(Method):
-    encoder_type = HygdlEncoder
     encoder: VitEncoder
 
     def __init__(self, params: Params, data: TrainingSet, bank: StyleBank) -> None:

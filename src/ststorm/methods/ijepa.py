@@ -17,7 +17,6 @@ from ststorm.stylizers.bank import StyleBank
 
 
 class Ijepa(Method):
-    encoder_type = VitEncoder
     encoder: VitEncoder
 
     def __init__(self, params: Params, data: TrainingSet, bank: StyleBank) -> None:

@@ -19,7 +19,6 @@ from ststorm.stylizers.fourier import swap_amplitude
 
 
 class Mae(Method):
-    encoder_type = VitEncoder
     encoder: VitEncoder
 
     def __init__(self, params: Params, data: TrainingSet, bank: StyleBank) -> None:

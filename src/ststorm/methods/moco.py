@@ -29,8 +29,6 @@ class Projected(nn.Module):
 
 
 class MocoV3(Method):
-    encoder_type = TimmEncoder
-
     def __init__(self, params: Params, data: TrainingSet, bank: StyleBank) -> None:
         super().__init__(params, data, bank)
         self.recipe = params.moco

@@ -9,6 +9,7 @@ import timm
 import torch
 from safetensors import SafetensorError
 from torch import Tensor, nn
+from torch.nn import functional as F
 
 from ststorm.errors import InputError
 from ststorm.networks.statistics import Normalise
@@ -49,12 +50,17 @@ def is_plain_vit(name: str) -> bool:
 
 
 class Backbone(nn.Module):
-    def __init__(self, name: str, pretrained: bool) -> None:
+    def __init__(self, name: str, pretrained: bool, whole_patches: bool = False) -> None:
+        """With `whole_patches`, a ViT's images are resized to fit its patches, and not padded."""
         super().__init__()
         self.options: dict[str, Any] = {"dynamic_img_size": True, "dynamic_img_pad": True} if is_plain_vit(name) else {}
         self.net = create_timm(name, pretrained, **self.options)
         self.normalise = Normalise(self.net.pretrained_cfg["mean"], self.net.pretrained_cfg["std"])
         self.pretrained = pretrained
+        self.patch = self.net.patch_embed.patch_size[0] if whole_patches and self.options else 1
+
+    def input_size(self, size: int) -> int:
+        return self.patch * max(1, round(size / self.patch))
 
     def train(self, mode: bool = True) -> Self:
         """Published batch-norm statistics stay: those of small, jittered crops would undo the weights."""
@@ -66,6 +72,8 @@ class Backbone(nn.Module):
 
     def forward(self, images: Tensor) -> tuple[Tensor, list[Tensor]]:
         """[batch, dim], and at most five maps [batch, channels, height, width], shallow to deep."""
+        if (size := self.input_size(images.shape[-1])) != images.shape[-1]:
+            images = F.interpolate(images, size, mode="bicubic")
         images = self.normalise(images)
         if hasattr(self.net, "forward_intermediates"):
             last, maps = self.net.forward_intermediates(images)

@@ -1,4 +1,4 @@
-"""ST-STORM's style encoder (eq. 6 to 10) and the ways to use its tokens (eq. 27 to 30)."""
+"""ST-STORM's style encoder (eq. 6 to 10)."""
 
 from itertools import pairwise
 from typing import NamedTuple
@@ -79,17 +79,3 @@ class StylePyramid(nn.Module):
             pooled += [feature_map.amax(dim=(2, 3)).float() for feature_map in maps]
             pooled += [feature_map.float().mean(dim=(2, 3)) for feature_map in self.trunk(F.avg_pool2d(images, 2))[1]]
         return Style(maps, torch.stack(tokens, dim=1).float(), torch.cat(pooled, dim=1))
-
-
-def combine_tokens(tokens: Tensor, recipe: str, weights: list[float]) -> Tensor:
-    """[batch, 6, dim] to [batch, features]."""
-    match recipe:
-        case "global":
-            return tokens[:, -1]
-        case "concat":
-            return tokens.flip(1).flatten(1)
-        case "mean":
-            return tokens.mean(dim=1)
-        case "weighted":
-            return (tokens * tokens.new_tensor(weights)[:, None]).sum(dim=1)
-    raise ValueError(f"unknown token recipe {recipe!r}")

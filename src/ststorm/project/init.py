@@ -10,6 +10,7 @@ from typing import Any
 from ststorm.config import Params
 from ststorm.data.labels.catalog import Catalog, read_catalog
 from ststorm.data.labels.columns import named
+from ststorm.data.labels.given import GIVEN
 from ststorm.data.public_sets import PUBLIC_SETS
 from ststorm.errors import InputError
 from ststorm.params import override, preset, read_presets, validate, write_yaml
@@ -49,7 +50,10 @@ def init_project(
         document["train"]["epochs"] = min(max(1, round(budget / training_images)), MAX_EPOCHS)
 
     with _all_or_nothing(project):
-        copy_files({source / path: path for path in [*catalog.paths, *catalog.masks]} | tables, project / "data")
+        given = [GIVEN] if (source / GIVEN).exists() else []  # the source is another project's data
+        copy_files(
+            {source / path: path for path in [*catalog.paths, *catalog.masks, *given]} | tables, project / "data"
+        )
         run(project, "git", "init", "-q")
         install(project)
         write_yaml(document, project / "params.yaml")

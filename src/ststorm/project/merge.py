@@ -9,11 +9,11 @@ from pathlib import Path
 
 from ststorm.data.decode import UnreadableImage, decode
 from ststorm.data.files import IMAGE_SUFFIXES, suffix, walk
+from ststorm.data.hashes import md5
 from ststorm.data.labels.matching import ImageIndex
 from ststorm.data.labels.tables import read_table
 from ststorm.errors import InputError
 from ststorm.progress import say, track
-from ststorm.project.hashes import md5
 from ststorm.project.moves import Moves
 from ststorm.project.record import Record, write_record
 from ststorm.project.source import Source, put

@@ -46,6 +46,7 @@ def migrate(project: Path) -> None:
     write_yaml(params, project / "params.yaml")
     _rewrite(project / "prefect.yaml", r"flows/(pipeline|retrain|sweep|train)\.py:", r"ststorm.flows.\1.")
     _rewrite(project / ".gitignore", f"/{LINK}\n", "")
+    shutil.rmtree(project / ".state/decoded", ignore_errors=True)  # a cache, which outputs/images replaces
     for name in LEFTOVERS:
         (project / name).unlink(missing_ok=True)
     git(project, "update-index", "--remove", "--", *LEFTOVERS)
@@ -61,6 +62,7 @@ def _migrate_params(old: dict[str, Any]) -> Any:
         if old.pop(key, fixed) != fixed:
             raise InputError(f"{key} is no longer a setting: set it to {fixed} in params.yaml, and upgrade again")
     old |= {key: "auto" for key, value in old.items() if key.endswith((".whiten", ".edges")) and value is True}
+    old["ststorm.frozen"] = False  # the project keeps its recipe
     if old.get("stylize.styles") == "outputs/ingest/images.npy":
         old["stylize.styles"] = STYLES
     if old.get("data.tasks") == "auto":  # `init` wrote null for what later labels may yet hold

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pandas as pd
 
-from ststorm.evaluation.selection import TEST
+from ststorm.evaluation.cross_validation import TEST
 from ststorm.inference.model import Model
 from ststorm.params import read_yaml
 from ststorm.project.checkout import Checkout

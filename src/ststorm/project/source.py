@@ -7,12 +7,12 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from ststorm.data.files import find_files
+from ststorm.data.hashes import hash_files, md5
 from ststorm.data.labels.records import classes_file
 from ststorm.errors import InputError
 from ststorm.params import read_yaml, write_yaml
 from ststorm.progress import say, track
 from ststorm.project.checkout import Checkout
-from ststorm.project.hashes import hash_files
 from ststorm.project.record import RECORD, write_record
 from ststorm.project.stored import Listing, Storage
 
@@ -46,7 +46,11 @@ def read_source(checkout: Checkout) -> Source:
     if labels == "auto":  # labels may arrive after the images
         tables = {name: os.path.join(root, name) for name in candidates} | tables
     paths = {name: os.path.join(root, name) for name in images} | tables
-    return Source(root, paths, hash_files(paths, checkout.home / ".state/source-hashes.json"), set(tables))
+    names, files = list(paths), list(paths.values())
+    hashes, failures = hash_files(files, md5, checkout.home / ".state/source-hashes.json")
+    for place, cause in failures.items():
+        say(f"Skipped {files[place]}: {cause}")
+    return Source(root, paths, {names[place]: digest for place, digest in hashes.items()}, set(tables))
 
 
 def _require(path: Path) -> Path:

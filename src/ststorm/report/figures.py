@@ -46,6 +46,16 @@ def label_efficiency(scores: pd.DataFrame, colours: dict[str, str]) -> bytes:
     return _svg(axes)
 
 
+def learning_curve(points: list[dict[str, float]]) -> bytes:
+    axes, table = _axes(4.6, 2.8), pd.DataFrame(points)
+    axes.fill_between(table.labels, 100 * table.low, 100 * table.high, color=COLOURS[0], alpha=0.12, linewidth=0)
+    axes.plot(table.labels, 100 * table.macro_f1, "o-", color=COLOURS[0], markersize=4)
+    axes.set(xscale="log", xlabel="labels", ylabel="macro-F1")
+    axes.set_xticks(table.labels, table.labels)
+    axes.minorticks_off()
+    return _svg(axes)
+
+
 def long_form(history: list[dict[str, float]]) -> list[dict[str, float | str]]:
     """One point per record, so that `dvc plots` needs no list of each method's terms."""
     return [

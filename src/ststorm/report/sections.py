@@ -11,7 +11,7 @@ from ststorm.data.labels.columns import named
 from ststorm.data.store import Store
 from ststorm.report import breakdowns, figures, spaces
 
-MISTAKES, QUERIES, NEIGHBOURS = 12, 5, 5
+MISTAKES, QUERIES, NEIGHBOURS = 18, 5, 5
 MAX_SEARCHED, MAX_MAPPED = 3000, 500
 
 
@@ -26,11 +26,11 @@ class Images:
 
 
 def task_section(
-    scores: pd.DataFrame, predictions: pd.DataFrame, images: Images, params: ReportParams
+    scores: pd.DataFrame, predictions: pd.DataFrame, curve: list[dict[str, float]], images: Images, params: ReportParams
 ) -> dict[str, Any]:
     """`scores` are this task's, on the test split."""
     test, colours = predictions[predictions.scored], figures.feature_colours(list(scores.features.unique()))
-    mistakes = test[test.actual != test.predicted].nlargest(MISTAKES, "confidence")
+    doubted = suspects(predictions)
     columns = [named(images.columns, name, "report.columns") for name in params.columns]
     return {
         "scores": {
@@ -44,11 +44,19 @@ def task_section(
         "rare": breakdowns.rare_classes(predictions, params.sensitivity),
         "slices": {column: breakdowns.by_column(test, images.columns[column]) for column in columns},
         "confidence": {"stated": test.confidence.mean(), "right": (test.actual == test.predicted).mean()},
+        "curve": curve,
+        "curve_chart": figures.learning_curve(curve) if len(curve) > 1 else None,
+        "suspect_count": len(doubted),
         "mistakes": [
             mistake | {"path": images.paths[row], "photo": _photo(images, row)}
-            for row, mistake in mistakes.to_dict("index").items()
+            for row, mistake in doubted.drop_duplicates("unit")[:MISTAKES].to_dict("index").items()
         ],
     }
+
+
+def suspects(predictions: pd.DataFrame) -> pd.DataFrame:
+    """The labels that a head which never saw them disputes, the most doubtful first."""
+    return predictions[predictions.doubt > 0].sort_values("doubt", ascending=False, kind="stable")
 
 
 def space_section(branches: dict[str, Store], splits: pd.Series, images: Images) -> dict[str, Any]:

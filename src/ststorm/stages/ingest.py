@@ -18,7 +18,7 @@ def run(params: Params) -> dict[str, Any]:
     for name in [] if params.data.labels == "auto" else params.data.labels:
         if Path(name).is_absolute() or ".." in Path(name).parts:  # DVC would not see it change
             raise InputError(f"data.labels: copy {name} into data/, and give its path from there")
-    data = ingest(files.DATA, params.data, files.IMAGES)
+    data = ingest(files.DATA, params.data, files.IMAGES, files.CACHE)
     findings = data_findings(data)
     say(f"Decoded {data.newly_decoded} new files.\n{summary(findings)}")
     checks = check_data(data.manifest, findings, params.data.max_unreadable)

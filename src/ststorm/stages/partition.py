@@ -16,7 +16,7 @@ from ststorm.data.store import blocks, open_store
 from ststorm.progress import say
 from ststorm.stages import files
 
-SAMPLE = 8000  # images that are embedded whether or not they have labels
+SAMPLE = 10_000  # images that are embedded whether or not they have labels
 LEDGER = files.PARTITION / "ledger.parquet"  # last run's splits; DVC keeps it between runs
 
 

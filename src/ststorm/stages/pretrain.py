@@ -1,7 +1,10 @@
 """Train the method on the training split, and keep its untrained twin."""
 
 import shutil
+import time
+from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -14,15 +17,25 @@ from ststorm.encoders.weights import save_network
 from ststorm.evaluation.monitor import Monitor, is_due  # changes no result
 from ststorm.hardware import Hardware
 from ststorm.methods.base import Method
+from ststorm.progress import say
 from ststorm.stages import files
 from ststorm.stages.resuming import checkpoint_folder, earlier_choices, keep_choices
 from ststorm.stylizers.bank import StyleBank
 from ststorm.tracking.runs import live_run  # changes no result
 from ststorm.training.checkpoint import Checkpoint
 from ststorm.training.cluster import training_hardware
+from ststorm.training.frozen_views import solve_branches
 from ststorm.training.loop import Callback, Plan, Record, fit
 from ststorm.training.memory import within_memory
 from ststorm.training.pretraining import frozen_copy, prepare, sample_pictures
+
+
+@dataclass
+class Pretrained:
+    encoders: list[Any] = field(default_factory=list)  # the twin, then the trained one
+    history: list[Record] = field(default_factory=list)
+    pictures: dict[str, Any] = field(default_factory=dict)
+    images_seen: int = 0
 
 
 def run(params: Params) -> None:
@@ -32,31 +45,51 @@ def run(params: Params) -> None:
         choices = hardware.share(earlier_choices(folder))
         hardware.precision = choices.get("precision", hardware.precision)
         params.train.batch_size = choices.get("batch_size", params.train.batch_size)
-        method, plan = prepare(params, data, bank, hardware)
+        training = prepare(params, data, bank, hardware) if params.takes_steps else None
         if hardware.rank:
-            fit(method, plan, hardware, checkpoint=Checkpoint(folder / "state.pt"))
+            if training:
+                fit(*training, hardware, checkpoint=Checkpoint(folder / "state.pt"))
             return
         with live_run(params, files.workspace(), choices.get("mlflow_run")) as tracker:
-            choices = {"precision": hardware.precision, "batch_size": plan.batch_size, "mlflow_run": tracker.run_id}
+            batch_size = training[1].batch_size if training else params.train.batch_size
+            choices = {"precision": hardware.precision, "batch_size": batch_size, "mlflow_run": tracker.run_id}
             keep_choices(folder, choices)
-            history = _train(params, method, plan, hardware, folder, tracker)
-        np.savez(files.PRETRAIN / "pictures.npz", allow_pickle=False, **sample_pictures(method, plan, hardware))
-        files.write_json(files.PRETRAIN / "history.json", history)
-        seconds = sum(record["seconds"] for record in history)
-        rate = plan.steps * plan.batch_size / seconds if seconds else 0
-        summary = {"seconds": round(seconds, 1), "images_per_second": round(rate, 1), "hardware": hardware.name}
-        files.write_json(files.PRETRAIN / "summary.json", summary | choices)
+            save_network(bank.stylizer, files.fresh(files.STYLIZER))  # unless training makes a better one
+            result = _train(params, *training, hardware, folder, tracker) if training else Pretrained()
+            if params.is_frozen:
+                _solve(params, data, result, hardware, tracker)
+        _save(result, {"hardware": hardware.name} | choices)
+
+
+def _save(result: Pretrained, facts: dict[str, Any]) -> None:
+    for prefix, encoder in zip(("untrained_", ""), result.encoders, strict=True):
+        save_network(encoder, files.fresh(files.ENCODERS[prefix]))
+    np.savez(files.PRETRAIN / "pictures.npz", allow_pickle=False, **result.pictures)
+    files.write_json(files.PRETRAIN / "history.json", result.history)
+    seconds = sum(record["seconds"] for record in result.history)
+    rate = result.images_seen / seconds if seconds else 0
+    summary = {"seconds": round(seconds, 1), "images_per_second": round(rate, 1)}
+    files.write_json(files.PRETRAIN / "summary.json", summary | facts)
+
+
+def _solve(params: Params, data: TrainingSet, result: Pretrained, hardware: Hardware, tracker: Callback) -> None:
+    """Both branches on the frozen backbone, as one more epoch."""
+    start = time.perf_counter()
+    solved = solve_branches(params, data, result.encoders, hardware, files.feature_cache())
+    result.encoders, result.pictures = [solved.twin, solved.trained], result.pictures or solved.pictures
+    result.images_seen += solved.views
+    if solved.errors:
+        result.history.append(
+            {"epoch": len(result.history) + 1, "seconds": time.perf_counter() - start} | solved.errors
+        )
+        tracker(result.history[-1])
+        say(f"Solved the branches from {solved.views} views of the training images")
 
 
 def _train(
-    params: Params,
-    method: Method,
-    plan: Plan,
-    hardware: Hardware,
-    folder: Path,
-    tracker: Callback,
-) -> list[Record]:
-    """Writes the twin, the snapshots, the trained encoder and the stylizer."""
+    params: Params, method: Method, plan: Plan, hardware: Hardware, folder: Path, tracker: Callback
+) -> Pretrained:
+    """Writes the snapshots and the stylizer."""
 
     def freeze() -> Encoder:
         return frozen_copy(method.encoder, method.data.images, method.size, hardware)
@@ -70,15 +103,13 @@ def _train(
     split, names = _monitor_labels(len(store))
     monitor = Monitor(freeze, store, split, names, method.size, plan.epochs, hardware)
     twin = freeze()
-    save_network(twin, files.fresh(files.ENCODERS["untrained_"]))
     history = fit(method, plan, hardware, [monitor, keep_snapshot, tracker], Checkpoint(folder / "state.pt"))
     trained = freeze()
     monitor.refuse_collapse(trained, twin)
-    save_network(trained, files.ENCODERS[""])
     save_network(method.stylizer(trained), files.STYLIZER)
     for snapshot in folder.glob("*.safetensors"):
         shutil.copyfile(snapshot, files.fresh(files.SNAPSHOTS / snapshot.name))
-    return history
+    return Pretrained([twin, trained], history, sample_pictures(method, plan, hardware), plan.steps * plan.batch_size)
 
 
 def _training_set(stylized: bool) -> TrainingSet:

@@ -1,5 +1,6 @@
 """Score every feature set with few and with all labels, and save the best model."""
 
+import shutil
 from pathlib import Path
 from typing import Any
 
@@ -8,17 +9,16 @@ import pandas as pd
 from ststorm.config import Params
 from ststorm.data.store import open_store
 from ststorm.encoders.features import FeatureSets
-from ststorm.encoders.weights import load_network
 from ststorm.evaluation import wording
 from ststorm.evaluation.assembly import assemble
 from ststorm.evaluation.disentanglement import disentanglement_table
-from ststorm.evaluation.embedding import open_baselines, open_features
 from ststorm.evaluation.outcomes import held_out_predictions, verdict
 from ststorm.evaluation.protocol import Benchmark, evaluate
 from ststorm.evaluation.selection import select_heads
+from ststorm.evaluation.stored import open_baselines, open_features
 from ststorm.evaluation.tables import OWN_FEATURES, headlines
 from ststorm.inference import provenance
-from ststorm.inference.saved import SavedModel
+from ststorm.inference.readout import write_readout
 from ststorm.origin import origin
 from ststorm.progress import say
 from ststorm.stages import files
@@ -50,9 +50,11 @@ def _save_model(params: Params, sets: FeatureSets, benchmark: Benchmark) -> None
     own: FeatureSets = {name: sets[prefix + name] for name in OWN_FEATURES if name in sets}
     facts = origin(Path()) | files.read_json(files.EMBED / "settings.json") | {"method": params.method}
     description, readout = assemble(params, own, selected, splits, **facts)
-    trained_on = provenance.record(splits, [each.fitted.rows for each in selected.values()], open_store(files.IMAGES))
-    encoder, stylizer = load_network(files.ENCODERS[prefix]), load_network(files.STYLIZER)
-    SavedModel(description, encoder, readout, stylizer, trained_on).save(files.MODEL)
+    fitted = [each.fitted.rows for each in selected.values()]
+    trained_on = provenance.record(splits, fitted, open_store(files.IMAGES), files.CACHE)
+    shutil.copyfile(files.ENCODERS[prefix], files.fresh(files.MODEL / "encoder.safetensors"))
+    shutil.copyfile(files.STYLIZER, files.MODEL / "stylizer.safetensors")
+    write_readout(files.MODEL, description, readout, trained_on)
 
     verdicts: dict[str, Any] = dict.fromkeys(benchmark.labels)  # None for a task with no head
     estimates = {}
@@ -69,4 +71,4 @@ def _save_model(params: Params, sets: FeatureSets, benchmark: Benchmark) -> None
     files.write_json(files.PROBE / "verdicts.json", verdicts)
     files.write_json(files.METRICS / "model.json", estimates)
     if not verdicts:
-        say("No labels, so nothing is scored; outputs/model can embed, search and stylize.")
+        say("No labels yet, so outputs/model can only embed, search and stylize. Next: ststorm suggest")

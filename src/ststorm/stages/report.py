@@ -7,13 +7,15 @@ import pandas as pd
 
 from ststorm.audit.findings import summary
 from ststorm.config import Params
-from ststorm.data.store import ROWS, Shards, open_store
+from ststorm.data.spreadsheets import write_csv
+from ststorm.data.store import open_store
 from ststorm.evaluation import wording
+from ststorm.evaluation.stored import open_features
 from ststorm.evaluation.tables import headlines, score_table
 from ststorm.progress import say
 from ststorm.report import figures
 from ststorm.report.page import render
-from ststorm.report.sections import Images, space_section, task_section
+from ststorm.report.sections import Images, space_section, suspects, task_section
 from ststorm.stages import files
 from ststorm.stages.files import read_json, write_json
 from ststorm.stages.resuming import clear_checkpoints
@@ -21,6 +23,7 @@ from ststorm.tracking.runs import finish_run
 
 REPORT = files.OUTPUTS / "report.html"
 PICTURES = files.OUTPUTS / "pictures"
+SUSPECTS, SUSPECT_COLUMNS = files.OUTPUTS / "suspects.csv", ["path", "task", "given", "proposed", "confidence"]
 METRICS = ("model", "probe", "validation", "transfer", "finetune", "pretrain")
 TITLES = {"training": "What training made of some images", "stylization": "The stylization cache"}
 
@@ -76,15 +79,19 @@ def _sections(params: Params, scores: pd.DataFrame) -> dict[str, Any]:
         Images(manifest.path, labels, columns, store),
         read_json(files.PROBE / "verdicts.json"),
     )
-    tasks, sentences = {}, {}
+    tasks, sentences, doubted = {}, {}, [pd.DataFrame(columns=SUSPECT_COLUMNS)]
     for number, (task, verdict) in enumerate(verdicts.items()):
-        sentences[task] = wording.about_score(task, verdict), wording.about_features(verdict, params.model.pretrained)
+        remarks = wording.about_labels(verdict) + wording.about_features(verdict, params.model.pretrained)
+        sentences[task] = wording.about_score(task, verdict), remarks
         if verdict and verdict["estimate"]:
             own = scores[(scores.task == task) & (scores.subset == "test")]
-            tasks[task] = task_section(own, pd.read_parquet(files.predictions(number)), images, params.report)
-    keys, sampled = np.load(files.EMBED / ROWS), splits.split.where(splits.sampled, "")
-    folders = (files.EMBED / name for name in ("style", "content"))
-    branches = {folder.name: Shards(folder).select(keys, partial=True) for folder in folders if folder.is_dir()}
+            predictions = pd.read_parquet(files.predictions(number))
+            tasks[task] = task_section(own, predictions, verdict["curve"], images, params.report)
+            found = suspects(predictions).rename(columns={"actual": "given", "predicted": "proposed"})
+            doubted.append(found.assign(path=manifest.path[found.index], task=task)[SUSPECT_COLUMNS])
+    write_csv(SUSPECTS, doubted)
+    sets, sampled = open_features(files.EMBED), splits.split.where(splits.sampled, "")
+    branches = {name: sets[name][0] for name in ("style", "content") if name in sets}
     return {
         "verdicts": verdicts,
         "sentences": sentences,

@@ -13,6 +13,7 @@ from ststorm.data.labels import columns
 from ststorm.data.labels.cells import filled
 from ststorm.data.labels.choice import Choice, agrees, choose_sources, complements
 from ststorm.data.labels.folders import path_columns
+from ststorm.data.labels.given import given_tasks, read_given
 from ststorm.data.labels.given_splits import splits_in, with_split
 from ststorm.data.labels.groups import group_columns, without_placeholders
 from ststorm.data.labels.matching import ImageIndex
@@ -66,7 +67,7 @@ def read_catalog(root: Path, data: DataParams) -> Catalog:
         conflicts=conflicts,
         notes=choice.notes,
     )
-    _assign_tasks(catalog, data, choice, folders, list(listed))
+    _assign_tasks(catalog, data, choice, folders, list(listed), given_tasks(read_given(root)))
     _assign_group_and_domain(catalog, data, choice)
     _account_for_tables(catalog, root, files, data)
     catalog.notes += _advice(catalog, data, choice, folders)
@@ -88,11 +89,15 @@ def _rows_without_file(choice: Choice, files: Selection) -> list[str]:
     return [name for name in missing if not not_samples.find(name)]
 
 
-def _assign_tasks(catalog: Catalog, data: DataParams, choice: Choice, folders: pd.Series, listed: list[str]) -> None:
+def _assign_tasks(
+    catalog: Catalog, data: DataParams, choice: Choice, folders: pd.Series, listed: list[str], given: list[str]
+) -> None:
+    """The `given` tasks get a column if they have none. Their labels go by content, so `ingest` fills it."""
     table = catalog.table
     if data.tasks == "auto":
         taken = {fold(name) for name in (data.group, data.domain, data.date) if name}
         names = [task for task in choice.tasks if fold(task) not in taken] or ["label"] * bool((folders != "").any())
+        names += given
     else:
         names = data.tasks
     # A tag can be named as a task, like any column.
@@ -101,9 +106,12 @@ def _assign_tasks(catalog: Catalog, data: DataParams, choice: Choice, folders: p
         columns.unexplained(table[listed]) if unknown else [each for each in listed if fold(each) in map(fold, names)]
     )
     tags = {column: _add_tags(catalog, column) for column in tagged}
-    table = catalog.table
+    absent = [task for task in given if fold(task) not in map(fold, catalog.table)]
+    table = catalog.table = catalog.table.assign(**dict.fromkeys(absent, ""))
     catalog.task_columns = list(dict.fromkeys(columns.named(table, name, "data.tasks") for name in names))
-    catalog.tasks = [task for column in catalog.task_columns for task in tags.get(column) or [column]]
+    catalog.tasks = list(
+        dict.fromkeys(task for column in catalog.task_columns for task in tags.get(column) or [column])
+    )
     for task in catalog.tasks:
         if task in listed and complements(table[task], folders):
             table[task] = table[task].mask(table[task] == "", folders)

@@ -13,6 +13,7 @@ from ststorm.errors import InputError
 FILE_HEADING = re.compile(r"(image|img|file|photo|picture|frame|isic)?[-_ ]?(file)?[-_ ]?(name|path|id|file|)s?|fname")
 IMAGE_WORD = re.compile(r"image|img|file|photo|picture|name", re.I)
 TAG_SEPARATOR = ";"
+GUARD = re.compile(r"^'(?=\s*[-=+@])")  # it keeps a spreadsheet from running the cell
 WHOLE_NUMBER = re.compile(r"-?\d+\.0")
 
 
@@ -36,7 +37,7 @@ def cell_text(value: Any) -> str:
         return TAG_SEPARATOR.join(map(cell_text, value)) if are_tags else ""
     if not isinstance(value, str) and (isinstance(value, dict | bytes) or pd.isna(value) is True):
         return ""
-    text = tidy(str(value))
+    text = GUARD.sub("", tidy(str(value)))
     # A column of whole numbers with gaps is saved as 1.0, 2.0.
     return text[:-2] if WHOLE_NUMBER.fullmatch(text) else text
 

@@ -43,7 +43,7 @@ def choose_sources(root: Path, tables: list[str], paths: list[str], data: DataPa
     images = ImageIndex(paths)
     sources = [read_source(root, name, images, data.file_column) for name in data.labels]
     harmonise(sources)
-    tasks = _surest_tasks(sources, folders) if data.tasks == "auto" else []
+    tasks = surest_tasks(sources, folders) if data.tasks == "auto" else []
     _check_tasks_are_clear(sources, tasks, data, folders)
     return Choice(sources, tasks)
 
@@ -55,7 +55,7 @@ def _search(root: Path, tables: list[str], paths: list[str], data: DataParams, f
     candidates = [source for source in found.sources if not (has_classes and _is_outranked(source, folders))]
     with_classes = [source for source in candidates if _tasks(source, folders)]
     declared = [source for source in with_classes if _says_labels(source)]
-    tasks = _surest_tasks(declared if declared or has_classes else with_classes, folders)
+    tasks = surest_tasks(declared if declared or has_classes else with_classes, folders)
     labelling = [source for source in with_classes if set(tasks) & set(source.table.cells)]
 
     for name, error in found.unreadable.items():
@@ -95,7 +95,7 @@ def _tasks(source: Source, folders: pd.Series) -> list[str]:
     return _sure_tasks(source) or columns.class_columns(source.per_image, _labels_or_none(folders))
 
 
-def _surest_tasks(sources: list[Source], folders: pd.Series) -> list[str]:
+def surest_tasks(sources: list[Source], folders: pd.Series) -> list[str]:
     """Columns that a format or a heading calls labels, or else all that hold classes."""
     tasks = [task for source in sources for task in _sure_tasks(source)]
     return list(dict.fromkeys(tasks or [task for source in sources for task in _tasks(source, folders)]))

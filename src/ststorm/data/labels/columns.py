@@ -19,6 +19,7 @@ FACT = re.compile(
     r"age([-_ ].*)?|sex|gender|site|camera.*|locali[sz]ation|date.*|time(stamp)?|width|height|(file[-_ ]?)?size|index"
     r"|url|link|source|licen[cs]e|copyright|credits?|author|photographer|owner|annotator|reviewer|labell?er|folder"
     r"|k?fold|domain|unnamed.*|[xy][-_]?(min|max)|md5|sha\d*|hash|error|confidence|.*[-_ ](at|by|confidence)"
+    r"|(.*_)?guess|why|skipped"  # beside the labels in a table of suggestions
 )
 FREE_TEXT = re.compile(r"(.*[-_ ])?(notes?|comments?|captions?|text|descriptions?|prompts?|titles?|remarks?)")
 DECIMAL_OR_DATE = re.compile(r"-?\d*[.,]\d+(e-?\d+)?|\d+[-/.:]\d+[-/.:]\d+.*")

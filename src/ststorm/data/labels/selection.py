@@ -6,6 +6,7 @@ from pathlib import Path
 
 from ststorm.config import DataParams
 from ststorm.data.files import list_files, matcher, printable, suffix
+from ststorm.data.labels.given import GIVEN
 from ststorm.data.labels.masks import find_masks
 from ststorm.errors import InputError
 
@@ -24,7 +25,7 @@ class Selection:
 def select_files(root: Path, data: DataParams) -> Selection:
     listing = list_files(root)
     is_excluded, is_included = matcher(data.exclude), matcher(data.include)
-    left_out = {path: "hidden or system files" for path in listing.hidden if path != ".source"}  # our own record
+    left_out = {path: "hidden or system files" for path in listing.hidden if path not in (".source", GIVEN)}  # ours
     left_out |= {path: _unknown_kind(path) for path in listing.others}
     left_out |= {path: "not matching data.include" for path in listing.images if data.include and not is_included(path)}
     left_out |= {path: "matching data.exclude" for path in listing.images + listing.tables if is_excluded(path)}

@@ -27,7 +27,6 @@ STYLE_MUON_LR = 4.0  # multiplies lr, which must stay low enough for the generat
 
 
 class StStorm(Method):
-    encoder_type = StormEncoder
     encoder: StormEncoder
 
     def __init__(self, params: Params, data: TrainingSet, bank: StyleBank) -> None:
@@ -47,6 +46,8 @@ class StStorm(Method):
         self.style_jepa = StyleJepa(params)
         self.transfer = StyleTransfer(params, self.encoder.style.widths, self._first_replay(params.seed))
         self.content = ContentBranch(params, self.encoder.content)
+        if params.is_frozen:  # that branch is solved afterwards
+            self.content.weights = {}
         self.weights = self.style_jepa.weights | self.transfer.weights | self.content.weights
         if params.model.pretrained and not self.content.weights:
             self.encoder.content.requires_grad_(False)

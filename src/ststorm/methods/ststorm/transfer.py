@@ -7,6 +7,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from ststorm.config import Params
+from ststorm.config.ststorm import GENERATOR_TERMS
 from ststorm.data.augment import as_float, as_stored, per_image
 from ststorm.data.ranks import join, own
 from ststorm.losses.adversarial import critic_loss, generator_loss
@@ -19,7 +20,6 @@ from ststorm.networks.patchgan import PatchGan
 from ststorm.networks.ring import Ring
 from ststorm.stylizers.fourier import swap_amplitude
 
-TERMS = {"adversarial", "style_tokens", "reconstruction", "patch_nce", "fft", "swd"}
 PATCH_LEVELS = slice(1, 4)  # the skips at strides 2, 4 and 8
 SWD_SLICES, SWD_PATCH = 32, 5
 
@@ -44,7 +44,7 @@ class StyleTransfer(nn.Module):
         """`replay` starts the buffer: uint8 [pair, stylized or source, size, size, 3]."""
         super().__init__()
         self.recipe = recipe = params.ststorm
-        self.weights = nonzero(params.loss.model_dump(include=TERMS))
+        self.weights = nonzero(params.loss.model_dump(include=set(GENERATOR_TERMS)))
         if "adversarial" in self.weights:
             self.weights["critic"] = 1.0
         self.unet = ContentEncoder(recipe.unet_widths)

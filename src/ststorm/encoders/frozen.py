@@ -23,7 +23,7 @@ from ststorm.progress import track
 
 class FrozenBackbone:
     def __init__(self, backbone: Backbone, size: int, hardware: Hardware, cache_folder: Path) -> None:
-        width, maps = backbone.shapes(size)  # refuses a size that the model cannot take
+        width, maps = backbone.cpu().shapes(size)  # refuses a size that the model cannot take
         self.widths = [width, *(2 * channels for channels, *_ in maps)]
         self.encoder, self.size, self.hardware = StagePooling(backbone), size, hardware
         self.shards = Shards(cache_folder / _recipe(backbone, size, hardware))
@@ -43,7 +43,7 @@ class FrozenBackbone:
 
 def _recipe(backbone: Backbone, size: int, hardware: Hardware) -> str:
     """A name for all that decides the features, apart from the pixels."""
-    settings = backbone.net.pretrained_cfg["architecture"], size, hardware.precision, timm.__version__
+    settings = backbone.net.pretrained_cfg["architecture"], size, backbone.patch, hardware.precision, timm.__version__
     digest = hashlib.sha256(repr(settings).encode())
     for code in (Backbone, StagePooling, mean_and_std, augment):
         digest.update(Path(inspect.getfile(code)).read_bytes())

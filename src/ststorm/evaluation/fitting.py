@@ -1,0 +1,42 @@
+"""Fit one task's heads, with the unlabelled images wherever they can help."""
+
+import numpy as np
+import pandas as pd
+
+from ststorm.config import ProbeParams
+from ststorm.encoders.features import FeatureSets, gather
+from ststorm.evaluation.choice import Labelled
+from ststorm.evaluation.probes import fit_head
+from ststorm.evaluation.self_training import Unlabelled, fit_self_trained
+from ststorm.networks.heads import Head
+
+MAX_LABELS = 1500  # with more, guesses add nothing to a tuned logistic regression
+MIN_POOL, AMPLE_POOL, MAX_POOL = 30, 300, 2000
+NO_UNITS = np.empty(0, object)
+
+
+class HeadFitter:
+    """`names` is each image's class, or "". Only the training split's unlabelled images are learned from."""
+
+    def __init__(self, sets: FeatureSets, splits: pd.DataFrame, names: np.ndarray, probe: ProbeParams) -> None:
+        self.sets, self.probe, self.units = sets, probe, splits.unit
+        self.is_unlabelled = (names == "") & (splits.split == "train") & splits.sampled
+        self.is_apart = self.is_unlabelled & ~splits.unit.isin(splits.unit[names != ""])
+        self.pools: dict[tuple[str, bytes], Unlabelled] = {}
+
+    def __call__(self, features: str, known: Labelled, scored_units: np.ndarray = NO_UNITS) -> Head:
+        """No image of `scored_units` is touched, with or without a label."""
+        parts, probe, rows = self.sets[features], self.probe, self._pool_rows(scored_units)
+        widths = [part.shape[1] for part in parts]
+        is_linear = probe.head == "linear" and (len(parts) == 1 or probe.fusion == "blend")
+        if not (probe.self_training and is_linear and len(known.rows) <= MAX_LABELS and len(rows) >= MIN_POOL):
+            return fit_head(gather(parts, known.rows), widths, known.names, known.units, probe)
+        if (key := (features, rows.tobytes())) not in self.pools:
+            self.pools[key] = Unlabelled(gather(parts, rows), widths)
+        return fit_self_trained(gather(parts, known.rows), known.names, known.units, self.pools[key], probe.balanced)
+
+    def _pool_rows(self, scored_units: np.ndarray) -> np.ndarray:
+        """If units with no label hold enough images, every fold shares those, and their axes are found once."""
+        if self.is_apart.sum() >= AMPLE_POOL:
+            return np.flatnonzero(self.is_apart)[:MAX_POOL]  # rows are in order of hash, so any are a fair sample
+        return np.flatnonzero(self.is_unlabelled & ~self.units.isin(scored_units))[:MAX_POOL]

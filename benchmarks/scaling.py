@@ -14,8 +14,10 @@ from joblib import Parallel, delayed
 from PIL import Image
 from pipeline import show
 
+from ststorm.params import override, read_yaml, write_yaml
+
 COPY_EVERY = 50
-SMALL = ["--preset", "cpu", "--scratch", "-S", "data.image_size=32", "-S", "train.epochs=1"]
+SMALL = "--preset cpu --scratch -S data.image_size=32 -S train.epochs=1 -S train.batch_size=256"
 
 
 def write_images(folder, numbers, classes, labelled):
@@ -49,11 +51,13 @@ def main(given):
         source, project = given.work.resolve() / f"{count}-images", given.work.resolve() / f"{count}-project"
         print(f"\n{count} images", flush=True)
         generate(source, 0, count, given)
-        show(given.work, "ststorm", "init", project, "--data", source, *SMALL)
+        show(given.work, "ststorm", "init", project, "--data", source, *SMALL.split())
         shutil.rmtree(source)
         seconds, disk = repro(project)
         print(f"Outside pretrain: {seconds:.0f} s. On disk: {disk:.2f} GB. With 1% more:", flush=True)
         generate(project / "data", count, count + count // 100, given)
+        # Pretraining is not counted, and any new encoder reruns all that follows it.
+        write_yaml(override(read_yaml(project / "params.yaml"), {"train.epochs": 0}), project / "params.yaml")
         more_seconds, more_disk = repro(project)
         print(f"{more_seconds / seconds:.0%} of that time, and {more_disk / disk - 1:.0%} more disk", flush=True)
         shutil.rmtree(project)

@@ -7,10 +7,10 @@ from ststorm.config import ProbeParams
 from ststorm.encoders.features import FeatureSets, gather
 from ststorm.evaluation.choice import Labelled
 from ststorm.evaluation.probes import fit_head
-from ststorm.evaluation.self_training import Unlabelled, fit_self_trained
+from ststorm.evaluation.self_training import Unlabelled, fit_ridge_head
 from ststorm.networks.heads import Head
 
-MAX_LABELS = 1500  # with more, guesses add nothing to a tuned logistic regression
+MAX_LABELS = 1500  # with more, the head is a tuned logistic regression, as in the papers' protocol
 MIN_POOL, AMPLE_POOL, MAX_POOL = 30, 300, 2000
 NO_UNITS = np.empty(0, object)
 
@@ -29,11 +29,12 @@ class HeadFitter:
         parts, probe, rows = self.sets[features], self.probe, self._pool_rows(scored_units)
         widths = [part.shape[1] for part in parts]
         is_linear = probe.head == "linear" and (len(parts) == 1 or probe.fusion == "blend")
-        if not (probe.self_training and is_linear and len(known.rows) <= MAX_LABELS and len(rows) >= MIN_POOL):
+        if not is_linear or len(known.rows) > MAX_LABELS:
             return fit_head(gather(parts, known.rows), widths, known.names, known.units, probe)
-        if (key := (features, rows.tobytes())) not in self.pools:
+        key = features, rows.tobytes()
+        if probe.self_training and len(rows) >= MIN_POOL and key not in self.pools:
             self.pools[key] = Unlabelled(gather(parts, rows), widths)
-        return fit_self_trained(gather(parts, known.rows), known.names, known.units, self.pools[key], probe.balanced)
+        return fit_ridge_head(gather(parts, known.rows), widths, known, self.pools.get(key), probe.balanced)
 
     def _pool_rows(self, scored_units: np.ndarray) -> np.ndarray:
         """If units with no label hold enough images, every fold shares those, and their axes are found once."""

@@ -1,4 +1,4 @@
-"""A linear head that also learns from unlabelled images, by taking its surest guesses for labels."""
+"""The head for few labels: ridge regression, which also takes its surest guesses of unlabelled images for labels."""
 
 import numpy as np
 import torch
@@ -6,26 +6,24 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from ststorm.encoders.features import principal_space, scaling
-from ststorm.evaluation.choice import INTERCEPT, best_ridge
+from ststorm.evaluation.choice import INTERCEPT, Labelled, best_ridge
 from ststorm.networks.heads import Head
 
 AXES = 192
 SHARES = (0.25, 0.5, 0.75)  # of each class's guesses that each round takes
 HEADROOM = 1.2  # a class takes at most this multiple of its share of the labels, so it cannot swallow another
 GUESS_WEIGHT, GUESS_GROWTH = 30.0, 0.4  # all guesses together weigh as much as 30 n^0.4 labels
-LABELS_ONLY = 0.3  # the weight of the head that saw no guess
+LEAST_TRUST, MOST_TRUST, MAX_TO_JUDGE = 0.15, 0.77, 300
 BALANCE = 0.75  # a label weighs its class's count to minus this power
 RIDGE, MIN_TO_TUNE = 0.5, 150
 SHARPNESS = 8.0  # from ridge scores, which span about 1, to logits
 
 
 class Unlabelled:
-    """Features [images, width] of unlabelled images, on their main axes. Branches of these `widths` weigh alike."""
+    """Features [images, width] of unlabelled images, on their main axes."""
 
     def __init__(self, features: Tensor, widths: list[int]) -> None:
-        sizes = torch.tensor(widths)
-        self.mean, spread = scaling(features)
-        self.spread = spread * (sizes * len(widths)).sqrt().repeat_interleave(sizes)
+        self.mean, self.spread = unit_scaling(features, widths)
         self.axes = principal_space(self.standardise(features), AXES)
         self.points = self.standardise(features) @ self.axes
 
@@ -34,29 +32,57 @@ class Unlabelled:
         return (features - self.mean) / self.spread
 
 
-def fit_self_trained(features: Tensor, names: np.ndarray, units: np.ndarray, pool: Unlabelled, balanced: bool) -> Head:
-    """Ridge regression to one-hot classes. `names` and `units` belong to the rows of `features`."""
-    classes, codes = np.unique(names, return_inverse=True)
-    targets, labelled = torch.from_numpy(codes), pool.standardise(features)
-    weights = _weights(targets, BALANCE * balanced, total=len(targets))
-    ridge = best_ridge(labelled, names, units) if len(targets) >= MIN_TO_TUNE else RIDGE
-    plain = _fit_ridge(labelled, targets, weights, ridge)  # [width + 1, class]
+def unit_scaling(features: Tensor, widths: list[int]) -> tuple[Tensor, Tensor]:
+    """The mean and spread that make `features` about 1 long, with branches of these `widths` weighing alike."""
+    mean, spread = scaling(features)
+    sizes = torch.tensor(widths)
+    return mean, spread * (sizes * len(widths)).sqrt().repeat_interleave(sizes)
 
-    points, scores = labelled @ pool.axes, pool.points @ (pool.axes.T @ plain[:-1]) + INTERCEPT * plain[-1]
+
+def fit_ridge_head(
+    features: Tensor, widths: list[int], known: Labelled, pool: Unlabelled | None, balanced: bool
+) -> Head:
+    """Ridge regression to one-hot classes. `features` are those of the `known` images."""
+    classes, codes = np.unique(known.names, return_inverse=True)
+    mean, spread = (pool.mean, pool.spread) if pool else unit_scaling(features, widths)
+    targets, labelled = torch.from_numpy(codes), (features - mean) / spread
+    weights = _weights(targets, BALANCE * balanced, total=len(targets))
+    ridge = best_ridge(labelled, known.names, known.units) if len(targets) >= MIN_TO_TUNE else RIDGE
+    solution = _fit_ridge(labelled, targets, weights, ridge)  # [width + 1, class]
+    if pool:
+        taught = _self_train(solution, labelled @ pool.axes, targets, weights, ridge, pool)
+        solution = solution.lerp(taught, _trust(labelled, targets, weights))
+    head = Head("linear", [features.shape[1]], classes.tolist())
+    head.mean, head.spread = mean.clone(), spread.clone()
+    slopes, intercepts = SHARPNESS * solution[:-1].T, SHARPNESS * INTERCEPT * solution[-1]
+    head.classifier[0].load_state_dict({"weight": slopes, "bias": intercepts})
+    return head.eval().requires_grad_(False)
+
+
+def _self_train(
+    solution: Tensor, points: Tensor, targets: Tensor, weights: Tensor, ridge: float, pool: Unlabelled
+) -> Tensor:
+    """From the labels' own `solution` to one that has also learned from guesses. `points` lie on the pool's axes."""
+    taught = torch.cat([pool.axes.T @ solution[:-1], solution[-1:]])
     most = HEADROOM * len(pool.points) * (targets.bincount() + 0.5) / len(targets)
     for share in SHARES:
-        rows, guesses = _surest(scores, share, most)
-        guess_weights = _weights(guesses, float(balanced), total=GUESS_WEIGHT * len(targets) ** GUESS_GROWTH)
+        rows, guesses = _surest(_with_intercept(pool.points) @ taught, share, most)
+        guess_weights = _weights(guesses, balance=1.0, total=GUESS_WEIGHT * len(targets) ** GUESS_GROWTH)
         inputs, outputs = torch.cat([points, pool.points[rows]]), torch.cat([targets, guesses])
         taught = _fit_ridge(inputs, outputs, torch.cat([weights, guess_weights]), ridge)
-        scores = _with_intercept(pool.points) @ taught
+    return torch.cat([pool.axes @ taught[:-1], taught[-1:]])
 
-    taught = torch.cat([pool.axes @ taught[:-1], taught[-1:]])
-    solution = SHARPNESS * (taught + LABELS_ONLY * plain) / (1 + LABELS_ONLY)
-    head = Head("linear", [features.shape[1]], classes.tolist())
-    head.mean, head.spread = pool.mean.clone(), pool.spread.clone()
-    head.classifier[0].load_state_dict({"weight": solution[:-1].T, "bias": INTERCEPT * solution[-1]})
-    return head.eval().requires_grad_(False)
+
+def _trust(labelled: Tensor, targets: Tensor, weights: Tensor) -> float:
+    """The self-trained head's share. Guesses mislead unless they beat always guessing the commonest class."""
+    step = -(-len(targets) // MAX_TO_JUDGE)
+    inputs, targets, weights = _with_intercept(labelled[::step]), targets[::step], weights[::step]
+    outputs = _centred_classes(targets, weights)
+    inverse = torch.linalg.inv(inputs @ inputs.T + RIDGE * torch.diag(1 / weights))
+    left_out = outputs - inverse @ outputs / inverse.diag()[:, None]  # each image's scores without its own label
+    accuracy, commonest = (left_out.argmax(dim=1) == targets).float().mean(), targets.bincount().max() / len(targets)
+    skill = (accuracy - commonest) / (1 - commonest + 1e-6)
+    return (LEAST_TRUST + 2 * skill).clamp(LEAST_TRUST, MOST_TRUST).item()
 
 
 def margins(scores: Tensor) -> Tensor:
@@ -83,10 +109,15 @@ def _with_intercept(features: Tensor) -> Tensor:
     return F.pad(features, (0, 1), value=INTERCEPT)
 
 
+def _centred_classes(targets: Tensor, weights: Tensor) -> Tensor:
+    one_hot = F.one_hot(targets).float()
+    return one_hot - weights @ one_hot / weights.sum()
+
+
 def _fit_ridge(features: Tensor, targets: Tensor, weights: Tensor, ridge: float) -> Tensor:
     """[width + 1, class], solved over the images or over the features, whichever are fewer."""
-    one_hot, roots = F.one_hot(targets).float(), weights.sqrt()[:, None]
-    inputs, outputs = roots * _with_intercept(features), roots * (one_hot - weights @ one_hot / weights.sum())
+    roots = weights.sqrt()[:, None]
+    inputs, outputs = roots * _with_intercept(features), roots * _centred_classes(targets, weights)
     count, width = inputs.shape
     if count < width:
         return inputs.T @ torch.linalg.solve(inputs @ inputs.T + ridge * torch.eye(count), outputs)

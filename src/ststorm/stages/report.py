@@ -91,7 +91,7 @@ def _sections(params: Params, scores: pd.DataFrame) -> dict[str, Any]:
             doubted.append(found.assign(path=manifest.path[found.index], task=task)[SUSPECT_COLUMNS])
     write_csv(SUSPECTS, doubted)
     sets, sampled = open_features(files.EMBED), splits.split.where(splits.sampled, "")
-    branches = {name: sets[name][0] for name in ("style", "content") if name in sets}
+    branches = {name: parts[0] for name, parts in sets.items() if name in ("style", "content")}
     return {
         "verdicts": verdicts,
         "sentences": sentences,

@@ -16,7 +16,7 @@ data:
   margins: [0.0, 0.0, 0.0, 0.0]
   max_unreadable: 0.05
 train:
-  epochs: 15
+  epochs: 15  # a frozen backbone stops sooner, at ststorm.pairs
   batch_size: 64  # of all devices together, or auto
   device: auto  # auto, cpu or cuda
   devices: 1

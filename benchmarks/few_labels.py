@@ -54,7 +54,8 @@ def fused_scores(project, seed):
 
 def measure(suite):
     """Rows of what was scored, with how many labels, and its score."""
-    project, ablated = Project(suite), Project(suite, settings={"loss.jepa": 0})
+    project = Project(suite)
+    ablated = {key: Project(suite, settings={key: 0}) for key in ("loss.jepa", "loss.moco")}
     for seed in SEEDS:
         order = project.random_order(seed)
         for budget in (*BUDGETS, 500):
@@ -62,11 +63,14 @@ def measure(suite):
         for budget in BUDGETS:
             yield "ours, random labels", budget, project.fit(project.names(order[:budget]), seed)[2]
         for budget in BUDGETS[:2]:
-            yield "loss.jepa=0, random labels", budget, ablated.fit(ablated.names(order[:budget]), seed)[2]
+            names = project.names(order[:budget])
+            for key, own in ablated.items():
+                yield f"{key}=0", budget, own.fit(names, seed)[2]
+            yield "probe.self_training=false", budget, project.fit(names, seed, self_training=False)[2]
         order = project.suggested_order(seed, ROUNDS)
         for budget in BUDGETS[:2]:
             yield "ours, suggested labels", budget, project.fit(project.names(order[:budget]), seed)[2]
-        for name, own in (("fused", project), ("fused, loss.jepa=0", ablated)):
+        for name, own in (("fused", project), ("fused, loss.jepa=0", ablated["loss.jepa"])):
             for percent, score in fused_scores(own, seed).items():
                 yield name, f"{percent}%", score
         if suite.name in CLEAN_SETS:

@@ -135,15 +135,15 @@ class Project:
             places += suggest(self.sets, benchmark, names == "", count, self.params.probe, seed).index.tolist()
         return np.array(places)
 
-    def fit(self, names, seed):
-        """The saved head, its verdict, and its macro-F1 on the withheld images."""
-        selected, found = fit(self.sets, names, self.splits, seed)
+    def fit(self, names, seed, **changes):
+        """The saved head, its verdict, and its macro-F1 on the withheld images. `changes` are to `probe`."""
+        selected, found = fit(self.sets, names, self.splits, self.params.probe.model_copy(update=changes), seed)
         guesses = rank_classes(selected.head, gather(self.everything[found["chosen"]], self.withheld))[:, 0]
         return selected, found, scores(self.labels[self.withheld], guesses)["macro_f1"]
 
 
-def fit(sets, names, splits, seed):
+def fit(sets, names, splits, probe, seed):
     """What the `probe` stage does: the saved head, and its verdict."""
     benchmark = Benchmark(pd.DataFrame({"task": names}), splits)
-    prefix, selected = select_heads(sets, benchmark, validate(defaults()).probe, seed)
+    prefix, selected = select_heads(sets, benchmark, probe, seed)
     return selected["task"], verdict(selected["task"], prefix, sets, splits.is_cut.to_numpy())

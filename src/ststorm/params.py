@@ -148,7 +148,8 @@ def validate(document: Any) -> Params:
     params = resolve(document)
     inherited = preset_values(params.preset)
     for key, need in params.unmet_needs().items():
-        if lookup(document, key) not in (None, False, "auto", lookup(inherited, key)):
+        value = lookup(document, key)
+        if value is not False and value not in (None, "auto", lookup(inherited, key)):
             raise InputError(f"{key} has no effect without {need}")
     return params
 

@@ -69,7 +69,10 @@ def test_what_trains_under_the_defaults(settings, is_frozen, takes_steps):
     assert (params.is_frozen, params.takes_steps) == (is_frozen, takes_steps)
 
 
-@pytest.mark.parametrize(("key", "need"), [("loss.content_nce", "frozen=false"), ("ststorm.jitter", "pyramid=true")])
-def test_a_setting_that_the_frozen_recipe_would_ignore_is_refused(key, need):
+@pytest.mark.parametrize(
+    ("key", "value", "need"),
+    [("loss.content_nce", 1, "frozen=false"), ("ststorm.jitter", 0.3, "pyramid=true"), ("loss.jepa_views", 0, "pyramid")],
+)
+def test_a_setting_that_the_frozen_recipe_would_ignore_is_refused(key, value, need):
     with pytest.raises(InputError, match=f"{key} has no effect without ststorm.{need}"):
-        make_params(DEFAULTS | {key: 0.3})
+        make_params(DEFAULTS | {key: value})

@@ -90,6 +90,7 @@ def test_every_old_param_keeps_its_value(old, edits):
     expected |= {} if "stylize.styles" in edits else {"stylize.styles": "styles"}
     expected |= {"mae.vit.width": 96} if "model.pretrained" in edits else {}
     assert changed == expected | dict.fromkeys(DELETED)
+    assert not read_params(old).is_frozen
     assert len((old / "params.yaml").read_text().splitlines()) <= 120
     assert (old / OLD_PARAMS).read_text() == text
 

@@ -56,18 +56,18 @@ def choose_features(sets: FeatureSets, tasks: dict[str, Labelled]) -> tuple[str,
 def ridge_errors(sets: FeatureSets, labelled: Labelled) -> dict[str, float]:
     """For each set, its held-out error with classes weighed alike. About 1 is no better than chance."""
     labelled = _sample(labelled)
-    errors = {}
+    folds, errors = assign_folds(labelled.units, labelled.names, FOLDS, seed=0), {}
     for name, parts in sets.items():
         kernel = torch.stack([_kernel(gather([part], labelled.rows)) for part in parts]).mean(dim=0)
-        errors[name] = _held_out_errors(kernel, labelled).min().item()
+        errors[name] = _held_out_errors(kernel, labelled.names, folds).min().item()
     return errors
 
 
 def best_ridge(features: Tensor, names: np.ndarray, units: np.ndarray) -> float:
     """For `features` [images, width] that are about 1 long."""
     labelled = _sample(Labelled(np.arange(len(names)), names, units))
-    own = features[labelled.rows]
-    return RIDGES[_held_out_errors(own @ own.T, labelled).argmin()].item()
+    own, folds = features[labelled.rows], assign_folds(labelled.units, labelled.names, FOLDS, seed=0)
+    return RIDGES[_held_out_errors(own @ own.T, labelled.names, folds).argmin()].item()
 
 
 def _sample(labelled: Labelled) -> Labelled:
@@ -84,19 +84,18 @@ def _kernel(features: Tensor) -> Tensor:
     return standardised @ standardised.T / features.shape[1]
 
 
-def _held_out_errors(kernel: Tensor, labelled: Labelled) -> Tensor:
+def _held_out_errors(kernel: Tensor, names: np.ndarray, folds: np.ndarray) -> Tensor:
     """At each of `RIDGES`. One inverse gives every fold's residuals."""
-    folds = torch.from_numpy(assign_folds(labelled.units, labelled.names, FOLDS, seed=0))
     if folds.max() == 0:
         return torch.ones(len(RIDGES))
-    codes = torch.from_numpy(pd.factorize(labelled.names)[0])
+    codes = torch.from_numpy(pd.factorize(names)[0])
     weights = class_weights(codes, balanced=True)[codes]
     targets = F.one_hot(codes) - 1 / (codes.max() + 1)
     inverse = torch.linalg.inv(kernel + INTERCEPT**2 + RIDGES[:, None, None] * torch.diag(1 / weights))
     dual = inverse @ targets  # [ridge, image, class]
     error = torch.zeros(len(RIDGES))
-    for fold in folds.unique():
-        held = folds == fold
+    for fold in np.unique(folds):
+        held = torch.from_numpy(folds == fold)
         residuals = torch.linalg.solve(inverse[:, held][:, :, held], dual[:, held])
         error += residuals.square().sum(dim=2) @ weights[held]
     return error / (targets.square().sum(dim=1) @ weights + 1e-9)

@@ -19,7 +19,7 @@ FOLDS = 4
 LEANS = torch.tensor([0, 0.25, 0.5])  # shares of the classes' log frequencies
 CLEAR_GAIN = 0.01
 MIN_PER_CLASS_TO_TUNE = 10  # on average
-MAX_TO_TUNE = 4000
+MAX_TO_TUNE, AXES_TO_TUNE = 3000, 256
 MAX_LOGITS_TO_TUNE = 200_000  # images times classes
 KEPT = 0.8  # of the features, by dropout
 NEIGHBOURS = 20
@@ -58,7 +58,7 @@ def _tune(features: Tensor, targets: Tensor, weights: Tensor, units: np.ndarray)
     folds = torch.from_numpy(uniform(units[::every], "fold") * FOLDS).long()
     if len(features) < MIN_PER_CLASS_TO_TUNE * len(weights) or len(folds.unique()) < FOLDS:
         return FIXED_STRENGTH, torch.zeros(len(weights))
-    features = features @ principal_axes(features)  # the rest of a wide vector would only cost time
+    features = features @ principal_axes(features, AXES_TO_TUNE)  # the rest of a wide vector would only cost time
     fitted = (folds != torch.arange(FOLDS)[:, None]) * weights[targets]  # [fold, image]
     slopes, intercepts = fit_logistic(
         features, targets, len(weights), fitted.repeat(len(STRENGTHS), 1), STRENGTHS.repeat_interleave(FOLDS)

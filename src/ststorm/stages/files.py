@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 DATA = Path("data")
-CACHE = Path(".state/images")  # small facts about each file; it can be deleted
+CACHE = Path(".state/cache")  # hashes, sketches and checks of files that have not changed; it can be deleted
 METRICS = Path("metrics")
 OUTPUTS = Path("outputs")
 INGEST = OUTPUTS / "ingest"

@@ -21,7 +21,7 @@ def run(params: Params) -> dict[str, Any]:
     data = ingest(files.DATA, params.data, files.IMAGES, files.CACHE)
     findings = data_findings(data)
     say(f"Decoded {data.newly_decoded} new files.\n{summary(findings)}")
-    checks = check_data(data.manifest, findings, params.data.max_unreadable)
+    checks = check_data(data.manifest, findings, params.data.max_unreadable, files.CACHE)
     files.write_json(files.INGEST / "audit.json", findings | {"checks": list(map(asdict, checks))})
     require(checks)
     data.manifest.to_parquet(files.MANIFEST)

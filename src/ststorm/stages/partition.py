@@ -28,7 +28,7 @@ def run(params: Params) -> None:
     splits, findings = assigned.table, split_findings(manifest, labels, assigned)
     say(summary(findings))
     check_size(splits)
-    checks = check_splits(manifest, splits)
+    checks = check_splits(manifest, splits, files.CACHE)
     require(checks)
 
     # Pretraining depends on this file and the store alone, and no label can change either.

@@ -55,6 +55,11 @@ def test_labels_add_up_and_later_ones_correct_earlier_ones(project):
     assert labels(project) == {"label": {"0.png": "Rain", "1.png": "Rain", "2.png": "fog", "=3.png": "fog"}}
 
 
+def test_a_class_typed_on_the_page_stays_one_class(project):
+    give(project, "path,label,guess,why\n0.png,wet; dark,,random\n1.png,the road cannot be seen at all,,random\n")
+    assert labels(project) == {"label": {"0.png": "wet; dark", "1.png": "the road cannot be seen at all"}}
+
+
 def test_a_tools_own_heading_is_matched_to_the_task_by_its_classes_or_else_refused(project):
     give(project, "path,weather\n0.png,rain\n1.png,fog\n")
     export = [{"image": "/data/upload/1/0a1b2c3d-2.png", "id": 1, "choice": "fog", "annotation_id": 1, "annotator": 1}]

@@ -57,15 +57,17 @@ def _classes(catalog: Catalog, given: pd.DataFrame, task: str) -> set[str]:
 def _answers(source: Source, cells: pd.DataFrame, known: dict[str, set[str]], task: str | None) -> pd.DataFrame:
     """A column for each task that the file labels. `attrs["read"]` holds the headings that they came from."""
     name, spelling = Path(source.name).name, {fold(each): each for each in known}
-    headed = [column for column in cells if fold(column) in ([fold(task)] if task else spelling)]
+    is_ours = "why" in cells  # a table of suggestions, whose one task is `label` if there was none
+    expected = [fold(task)] if task else spelling or ["label"] * is_ours
+    headed = [column for column in cells if fold(column) in expected]
     headings = headed or surest_tasks([source], pd.Series("", cells.index))
     read = [column for column in headings if (source.table.cells[column] != "").any()]
     if not read:
         raise InputError(
             f"{name} holds no label yet; its columns: {listed(cells)}. Fill in {listed(known or ['label'])}"
         )
-    parts = [cells[[column]] if (tags := tag_columns(cells[column])) is None else tags for column in read]
-    answers = pd.concat(parts, axis=1)
+    tags = {column: None if headed else tag_columns(cells[column]) for column in read}  # a task's cell is one class
+    answers = pd.concat([cells[[column]] if found is None else found for column, found in tags.items()], axis=1)
     if task and len(answers.columns) > 1:
         raise InputError(f"--task needs one label for each image, but {name} gives {listed(answers)}")
     if task:

@@ -3,7 +3,6 @@
 import base64
 import hashlib
 import io
-import json
 import os
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -28,16 +27,20 @@ def render_page(table: pd.DataFrame, tasks: dict[str, list[str]], root: Path, ou
         "tasks": [{"name": name, "guess": guess_column(name, tasks), "classes": own} for name, own in tasks.items()],
         "originals": [quote(os.path.relpath(file, out.resolve().parent)) for file in files],
     }
-    # The browser keeps progress under this name, so another round's page starts afresh.
-    identity = hashlib.sha256(json.dumps([str(root.resolve()), sheet["rows"]]).encode()).hexdigest()[:16]
+    name = saved_name(table, out)
     environment = Environment(loader=PackageLoader("ststorm.labelling"), autoescape=True, undefined=StrictUndefined)
-    sheet |= {"id": identity, "file": saved_name(out), "previews": previews}
+    # The browser keeps progress under `id`.
+    sheet |= {"id": f"{_digest(str(root.resolve()))} {name}", "file": name, "previews": previews}
     return environment.get_template("page.html").render(sheet=sheet)
 
 
-def saved_name(out: Path) -> str:
-    """Of the filled table that the page downloads."""
-    return f"{out.stem}-labelled.csv"
+def saved_name(table: pd.DataFrame, out: Path) -> str:
+    """Of the filled table that the page downloads. Each round's differs, so that an old one is not given again."""
+    return f"{out.stem}-{_digest(table.to_json())}.csv"
+
+
+def _digest(text: str) -> str:
+    return hashlib.sha256(text.encode(errors="replace")).hexdigest()[:6]
 
 
 def guess_column(task: str, tasks: dict[str, list[str]]) -> str:

@@ -73,6 +73,6 @@ def _advice(table: pd.DataFrame, count: int, units: int, out: Path) -> list[str]
     return [
         *lines,
         f"Open {out.with_suffix('.html')} in a browser, label them, and save. Then:",
-        f"  ststorm label ~/Downloads/{shlex.quote(saved_name(out))}    # or fill in {out}, and name that",
+        f"  ststorm label ~/Downloads/{shlex.quote(saved_name(table, out))}    # or fill in {out}, and name that",
         "  dvc repro",
     ]

@@ -71,7 +71,11 @@ def test_what_trains_under_the_defaults(settings, is_frozen, takes_steps):
 
 @pytest.mark.parametrize(
     ("key", "value", "need"),
-    [("loss.content_nce", 1, "frozen=false"), ("ststorm.jitter", 0.3, "pyramid=true"), ("loss.jepa_views", 0, "pyramid")],
+    [
+        ("loss.content_nce", 1, "frozen=false"),
+        ("ststorm.jitter", 0.3, "pyramid=true"),
+        ("loss.jepa_views", 0, "pyramid"),
+    ],
 )
 def test_a_setting_that_the_frozen_recipe_would_ignore_is_refused(key, value, need):
     with pytest.raises(InputError, match=f"{key} has no effect without ststorm.{need}"):

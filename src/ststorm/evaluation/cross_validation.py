@@ -21,7 +21,7 @@ from ststorm.networks.heads import Head
 
 CURVE = (1 / 8, 1 / 4, 1 / 2)  # shares of the labels
 MIN_UNCHOSEN, MAX_UNCHOSEN = 30, 1000
-GOLDEN = 0.618
+GOLDEN = 0.618  # its multiples spread evenly from 0 to 1
 TEST = -1  # in place of a fold
 
 

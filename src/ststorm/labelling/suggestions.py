@@ -36,7 +36,7 @@ def write_suggestions(count: int, out: Path) -> list[str]:
     keys, embedded = np.load(files.IMAGES / "rows.npy"), sets["content"][0]
     if not np.array_equal(keys, embedded.keys[: len(keys)]) or not manifest.sha.equals(splits.sha):
         raise InputError("the images have changed since their features were made: run `dvc repro` first")
-    labels, is_skipped = _labels_now(manifest)
+    labels, is_skipped = _labels_now(manifest, params.data.tasks)
     is_there = np.array([os.path.exists(files.DATA / path) for path in manifest.path[splits.sampled]])
     is_open = ((labels == "").any(axis=1) | labels.columns.empty) & ~is_skipped
     is_open[splits.sampled] &= is_there
@@ -55,9 +55,11 @@ def write_suggestions(count: int, out: Path) -> list[str]:
     return _advice(table, count, splits.unit[picks.index].nunique(), out)
 
 
-def _labels_now(manifest: pd.DataFrame) -> tuple[pd.DataFrame, pd.Series]:
+def _labels_now(manifest: pd.DataFrame, tasks: list[str] | str) -> tuple[pd.DataFrame, pd.Series]:
     """The last run's labels with those given since, and which images the user has skipped."""
     labels, given = pd.read_parquet(files.LABELS), read_given(files.DATA)
+    if tasks != "auto":
+        given = given[given.task.isin([*labels, *tasks])]
     absent = [task for task in given_tasks(given) if task not in labels]
     labels, _ = with_given(labels.assign(**dict.fromkeys(absent, "")), manifest.sha, given)
     return labels, manifest.sha.isin(given.sha[given.label == ""])

@@ -109,8 +109,7 @@ def _views(images: Store, epochs: np.ndarray, size: int, jitter: float, seed: in
 def _assemble(
     name: str, backbone: Backbone, style: Projection, content: Projection, holder: StormEncoder | None
 ) -> TokenEncoder:
-    with torch.device("meta"):  # every part is replaced
-        encoder = TokenEncoder(name, style.spec, content.spec)
+    encoder = TokenEncoder(name, style.spec, content.spec)
     encoder.content, encoder.to_tokens, encoder.to_content = backbone, style, content
     if holder:
         encoder.style = holder.style

@@ -55,6 +55,7 @@ def test_every_image_has_one_split_with_its_copies_and_group(rows):
 
 
 @given(images([""]), images([""]))
+@pytest.mark.slow
 def test_additions_are_all_used_and_nothing_that_pretraining_sees_is_scored(old, new):
     before = assign(*tables(old), DEFAULT, {})
     manifest, labels = tables(old + new)

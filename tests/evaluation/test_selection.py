@@ -62,6 +62,7 @@ def test_what_cannot_be_scored_is_said(names, units, said):
     assert said in " ".join(wording.about_score("task", judge(names, units=units)[1]))
 
 
+@pytest.mark.slow
 def test_plenty_of_labels_keep_the_test_split_out_of_every_choice():
     names = list("abc" * 400)
     sets = branches(signal(names, 1), noise(1200, 1)) | branches(noise(1200, 2), noise(1200, 3), "untrained_")

@@ -34,6 +34,7 @@ def project(request):
     return request.getfixturevalue(request.param)
 
 
+@pytest.mark.slow
 def test_onnx_on_pictures_prepared_as_the_manual_says_agrees_with_the_model(project, tmp_path):
     model, files = ststorm.load(project), sorted((project / "data/images").iterdir())[:3]
     model.hardware.precision = "fp32"

@@ -45,6 +45,7 @@ def answers(model):
 
 
 @pytest.mark.parametrize("path", RECORDS, ids=lambda path: path.stem)
+@pytest.mark.slow
 def test_a_released_model_answers_as_it_did(path, tmp_path):
     record = json.loads(path.read_bytes())
     found = answers(rebuild(record, tmp_path))

@@ -22,6 +22,7 @@ from ststorm.stages.runner import record_decisions
 from tests.helpers import ROOT, STAGES, TINY, picture, run_stages, write_pictures
 
 
+@pytest.mark.slow
 def test_init_writes_what_it_inferred_and_only_reads_the_data(tmp_path):
     source = write_pictures(tmp_path / "photos", [f"{n}.png" for n in range(4)])
     (tmp_path / "sheet.csv").write_text("image,patient_id,dx\n0,p,a\n1,p,b\n2,q,a\n3,q,b\n")
@@ -84,6 +85,7 @@ def test_unlabelled_images_pretrain_and_embed_and_later_additions_keep_their_spl
     assert after[before.index].equals(before)
 
 
+@pytest.mark.slow
 def test_init_copies_masks_and_settles_on_the_folders(tmp_path):
     source = write_pictures(tmp_path / "photos", ["crack/1.jpg", "free/2.jpg", "free/3.jpg"])
     for name in ("crack/1.png", "free/2.png", "free/3.png"):
@@ -118,14 +120,14 @@ def test_the_checkouts_own_params_stay_automatic(tmp_path, monkeypatch):
 
 
 def test_pretrained_weights_can_come_from_a_file(tmp_path, monkeypatch):
-    published = timm.create_model("test_resnet").state_dict()
+    published, tiny = timm.create_model("test_resnet").state_dict(), {"ststorm.backbone": "test_resnet"}
     save_file(published, tmp_path / "model.safetensors")
     source, file = write_pictures(tmp_path / "photos", ["1.png"]), str(tmp_path / "model.safetensors")
     with pytest.raises(InputError, match=r"cannot load .*model\.safetensors"):
-        init_project(tmp_path / "project", source, "cpu", False, TINY, [f"resnet18={file}"])
+        init_project(tmp_path / "project", source, "cpu", False, tiny, [f"resnet18={file}"])
     with pytest.raises(InputError, match=r"put its weights in weights/test_resnet\.safetensors"):
         create_timm("test_resnet", pretrained=True)
-    init_project(tmp_path / "project", source, "cpu", False, TINY, [file])
+    init_project(tmp_path / "project", source, "cpu", False, tiny, [file])
     monkeypatch.chdir(tmp_path / "project")
     assert create_timm("test_resnet.r160_in1k", pretrained=True).bn1.weight.equal(published["bn1.weight"])
     assert create_timm("test_resnet", pretrained=True).conv1[0].weight.equal(published["conv1.0.weight"])

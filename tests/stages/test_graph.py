@@ -159,6 +159,7 @@ def edit(path, old, new):
         ("cli/models.py", "Write", "Save", set()),
     ],
 )
+@pytest.mark.slow
 def test_an_edit_changes_the_hashes_of_the_stages_that_it_affects(checkout, file, old, new, affected):
     edit(checkout / PACKAGE.relative_to(ROOT) / file, old, new)
     code = "import json; from ststorm.stages.pins import *; print(json.dumps([package_hash(), stage_hashes()]))"

@@ -30,6 +30,7 @@ from ststorm.stages.pins import LOCK, require_pinned
 from tests.helpers import ODD_CLASS, ROOT, TINY, commit, edit_params, wait_for
 
 pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("pipeline")]
+RELABELLED = {"ingest", "partition", "probe", "finetune", "transfer", "report"}
 FEATURES = {f"{prefix}{name}" for prefix in ("", "untrained_") for name in ("style", "content", "fused")}
 
 
@@ -69,7 +70,10 @@ def committed(tmp_path_factory):
     write_sample(home / "photos", 120)
     write_sample(home / "new-photos", 60, seed=1)
     table = home / "photos/labels.csv"
-    table.write_text(table.read_text().replace("boat", ODD_CLASS))
+    heading, *rows = table.read_text().replace("boat", ODD_CLASS).splitlines(keepends=True)
+    table.write_text("".join([heading, *rows[40:]]))
+    (home / "Downloads").mkdir()
+    (home / "Downloads/next-3fa2c1.csv").write_text("".join([heading, *rows[:40]]))  # in place of the page's
     for number in range(20):  # the target repeats some of the main data
         shutil.copy(home / f"photos/images/scene_{number:04}.bmp", home / "new-photos/images")
     install_wheel(home)
@@ -81,10 +85,10 @@ def committed(tmp_path_factory):
         "transfer.targets.other": str(home / "new-photos"),
     }
     small = shlex.join(word for key, value in (TINY | settings).items() for word in ("-S", f"{key}={value}"))
-    commands = re.findall(r"```sh\n(.*?)```", (ROOT / "README.md").read_text(), re.S)[1]
+    commands = "".join(re.findall(r"```sh\n(.*?)```", (ROOT / "README.md").read_text(), re.S)[1:3])
     commands = re.sub(r"(ststorm init [^#]*)#.*", rf"\1 --preset cpu --scratch {small}", commands)
     (home / ".gitconfig").write_text("[user]\nname = ststorm tests\nemail = tests@example.invalid\n")
-    project = home / "weather"
+    project = home / "leaves"
     (home / "log.txt").write_text(run(home, "bash", "-exc", commands, env=with_wheel(project) | {"HOME": str(home)}))
     commit(project)
     return project
@@ -154,10 +158,11 @@ def test_the_readmes_commands_predict_export_and_show_an_ablation(project):
     assert sorted(path.name for path in (home / "export").glob("[!.]*")) == ["mlflow", "model.onnx", "timm"]
     ablation, diff = (home / "log.txt").read_text().split("+ dvc exp run")[1].split("+ dvc metrics diff")
     assert stages_run(ablation) == {"pretrain", "embed", "probe", "finetune", "transfer", "report"}
-    assert ".style." in diff
-    assert "untrained" not in diff
+    assert ".macro_f1" in diff
+    assert stages_run((home / "log.txt").read_text().split("+ ststorm label")[1].split("+ git add")[0]) == RELABELLED
+    assert len(pd.read_csv(project / "next.csv")) == 30
     commits = {each.data.tags["mlflow.source.git.commit"] for each in mlflow_runs(project)[1]}
-    assert run(project, "git", "rev-parse", ":/First run").strip() in commits
+    assert run(project, "git", "rev-parse", ":/30 labels").strip() in commits
 
 
 @contextlib.contextmanager

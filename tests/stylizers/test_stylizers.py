@@ -35,6 +35,7 @@ def test_adain_interpolates_the_statistics():
     assert torch.allclose(mean_and_std(adain(features, styles, 0.5)), (mean_and_std(features) + styles) / 2, atol=1e-3)
 
 
+@pytest.mark.slow
 def test_the_adain_decoder_learns_to_restore_images_and_is_saved_whole(tmp_path):
     torch.manual_seed(0)
     stylizer, images = AdainStylizer(2), ImageSet(stack(range(16), side=20))

@@ -47,6 +47,7 @@ def small_disk():
 
 
 @pytest.mark.parametrize("name", METHODS)
+@pytest.mark.slow
 def test_sigterm_in_mid_epoch_then_resuming_ends_as_an_unbroken_run(name, tmp_path):
     settings = {"method": name, "train.epochs": 3}
     unbroken, plan, hardware = make_method(settings)
@@ -101,6 +102,7 @@ def test_running_out_of_memory_names_the_setting_to_lower():
         _ = [torch.empty(2**30) for _ in range(2**12)]  # each alone would be granted
 
 
+@pytest.mark.slow
 def test_an_automatic_batch_size_is_the_largest_that_fits(monkeypatch):
     usual = METHODS["mae"].forward
 

@@ -40,9 +40,9 @@ def fit_head(features: Tensor, widths: list[int], names: np.ndarray, units: np.n
     head.mean, head.spread = scaling(features)
     weights = class_weights(targets, probe.balanced)
     if blends:
-        head.spread /= blend_gains((features - head.mean) / head.spread, widths, targets, weights, units)
+        head.spread /= blend_gains((features - head.mean).div_(head.spread), widths, targets, weights, units)
     if probe.head == "linear" and (blends or len(widths) == 1):
-        features = (features - head.mean) / head.spread
+        features = (features - head.mean).div_(head.spread)
         strength, lean = _tune(features, targets, weights, units)
         slopes, intercepts = fit_logistic(features, targets, len(classes), weights[targets][None], strength)
         head.classifier[0].load_state_dict({"weight": slopes[0], "bias": intercepts[0] + lean})

@@ -13,10 +13,12 @@ from ststorm.stages.fingerprints import fingerprint
 from ststorm.stages.pins import require_pinned
 from ststorm.startup import own_process
 
+FRUGAL = ("retakes", "probe")  # on a large set, their heaps would grow by gigabytes
+
 
 def main() -> None:
-    own_process()
     stage, *arguments = sys.argv[1:]
+    own_process(frugal=stage in FRUGAL)
     with exit_on_input_error():
         require_pinned(Path())
         params = read_params(Path())  # before the slow imports

@@ -44,14 +44,18 @@ class Pairs(NamedTuple):
 class CandidateIndex:
     def __init__(self, thumbs: Store) -> None:
         self.thumbs = thumbs
-        middles = torch.cat([_patterns(block, WINDOWS[:1])[:, 0] for block in blocks(thumbs)])
+        middles = torch.empty(len(thumbs), GRID**2)  # filled in place: a list of blocks would fragment the heap
+        for part, block in zip(middles.split(BLOCK), blocks(thumbs), strict=True):
+            part[:] = _patterns(block, WINDOWS[:1])[:, 0]
         # Partly whitened, or every image with a bright sky would match every other.
         variances, axes = torch.linalg.eigh(middles.T @ middles / len(middles))
         self.projection = axes * (variances + 0.3 * variances.mean() + 1e-9) ** -0.35
         self.keys = F.normalize(middles @ self.projection)
         self.centres = _centres(self.keys)
         nearest = min(CELLS_PER_IMAGE, len(self.centres))
-        homes = torch.cat([(keys @ self.centres.T).topk(nearest).indices for keys in self.keys.split(BLOCK)])
+        homes = torch.empty(len(thumbs), nearest, dtype=torch.long)
+        for part, keys in zip(homes.split(BLOCK), self.keys.split(BLOCK), strict=True):
+            part[:] = (keys @ self.centres.T).topk(nearest).indices
         sizes = homes.flatten().bincount(minlength=len(self.centres))
         self.members = (homes.flatten().argsort(stable=True) // nearest).split(sizes.tolist())
 

@@ -81,6 +81,19 @@ stages:
       - outputs/targets/stylized
     outs: [outputs/embed]
 
+  spots:  # it reads the files in data/, whose content outputs/images stands for
+    cmd: ${run} spots
+    params:
+      - params.yaml: [spots.size, data.image_size, data.margins, train.device, train.precision]
+      - ststorm.lock: [stages.spots]
+    deps:
+      - outputs/images
+      - outputs/partition/embedded.npy
+      - outputs/partition/pretraining.parquet
+      - outputs/partition/restyled.npy
+      - outputs/pretrain/encoders
+    outs: [outputs/spots]
+
   baselines:
     cmd: ${run} baselines
     params:
@@ -95,41 +108,70 @@ stages:
       - weights
     outs: [outputs/baselines]
 
+  finetune:
+    cmd: ${run} finetune
+    meta:
+      epochs: ${finetune.epochs}
+    params:
+      - params.yaml: [preset, finetune, seed, data.image_size, probe.style_features, probe.token_weights,
+          train.device, train.devices, train.precision]
+      - ststorm.lock: [stages.finetune]
+    deps:
+      - outputs/images
+      - outputs/ingest/labels.parquet
+      - outputs/partition/embedded.npy
+      - outputs/partition/fractions.parquet
+      - outputs/partition/splits.parquet
+      - outputs/pretrain/encoders
+    outs: [outputs/finetune]
+
   probe:
     cmd: ${run} probe
     params:
-      - params.yaml: [preset, probe, method, partition.seed, data.image_size, data.margins]
+      - params.yaml: [preset, probe, method, partition.seed, spots.size, data.image_size, data.margins]
       - ststorm.lock: [stages.probe]
     deps:
       - outputs/baselines
       - outputs/embed
+      - outputs/finetune
       - outputs/images
       - outputs/ingest/labels.parquet
       - outputs/ingest/manifest.parquet
       - outputs/partition/fractions.parquet
+      - outputs/partition/pretraining.parquet
+      - outputs/partition/restyled.npy
       - outputs/partition/splits.parquet
       - outputs/pretrain/encoders
       - outputs/pretrain/stylizer.safetensors
+      - outputs/spots
     outs: [outputs/model, outputs/probe]
     metrics:
       - metrics/model.json: {cache: false}
       - metrics/probe.json: {cache: false}
       - metrics/validation.json: {cache: false}
 
-  finetune:
-    cmd: ${run} finetune
+  compact:
+    cmd: ${run} compact
     meta:
-      epochs: ${finetune.epochs}
+      gpu: ${compact.backbone}  # and one for which this is set
+      reads: [data.dvc]  # what a worker needs beside the stage's deps
     params:
-      - params.yaml: [preset, finetune, seed, data.image_size, train.device, train.devices, train.precision]
-      - ststorm.lock: [stages.finetune]
+      - params.yaml: [preset, compact, probe, seed, model.pretrained, data.image_size, data.margins,
+          train.device, train.devices, train.precision]
+      - ststorm.lock: [stages.compact]
     deps:
       - outputs/images
       - outputs/ingest/labels.parquet
+      - outputs/ingest/manifest.parquet
+      - outputs/model
+      - outputs/partition/embedded.npy
       - outputs/partition/fractions.parquet
+      - outputs/partition/pretraining.parquet
+      - outputs/partition/restyled.npy
       - outputs/partition/splits.parquet
-      - outputs/pretrain/encoders
-    outs: [outputs/finetune]
+      - outputs/pretrain/stylizer.safetensors
+      - weights
+    outs: [outputs/compact, outputs/distillation]
 
   target:
     foreach: ${transfer.targets}
@@ -171,6 +213,7 @@ stages:
       - metrics/probe.json
       - metrics/transfer.json
       - metrics/validation.json
+      - outputs/distillation
       - outputs/embed
       - outputs/finetune/scores.json
       - outputs/images
@@ -186,6 +229,7 @@ stages:
       - outputs/views
     outs: [outputs/curves.json, outputs/pictures, outputs/report.html, outputs/suspects.csv]
     metrics:
+      - metrics/compact.json: {cache: false}
       - metrics/finetune.json: {cache: false}
       - metrics/pretrain.json: {cache: false}
 

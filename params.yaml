@@ -86,7 +86,11 @@ moco: {jitter: 0.4, hue: 0.1, greyscale: 0.2, solarize: 0.2}
 ijepa: {whiten: auto, edges: auto}
 mae: {whiten: auto, edges: auto, restyle: null, target: original}
 
+spots: {size: 0}  # pictures are also read at their own shape, up to this long side, for small spots
 probe:
+  normal: null  # name this class, or one to screen for, and the model flags images
+  screen: null
+  catch: 0.95
   head: linear  # linear or mlp
   fusion: blend  # blend, or gate as in the paper
   style_features: statistics  # statistics, global, concat, mean or weighted
@@ -94,5 +98,6 @@ probe:
 
 baselines: {models: []}  # frozen timm models, such as resnet18.a1_in1k
 finetune: {epochs: 0, starts: [trained], fractions: [100]}
+compact: {backbone: null}  # auto, or a timm name, also makes the small, fast outputs/compact
 transfer: {targets: {}}  # name: folder
 report: {photographs: true, columns: [], sensitivity: 0.9}

@@ -32,7 +32,7 @@ DRAWS = 5
 
 def trials(suite, draw):
     """A project that began with no labels gets some, and its model meets the withheld images."""
-    project = Project(suite, draw, {"ststorm.pairs": 350} if draw else None)
+    project = Project(suite, draw)
     orders = {"random": project.random_order(draw), "suggested": project.suggested_order(draw, ROUNDS)}
     given = {(how, budget): order[:budget] for how, order in orders.items() for budget in BUDGETS}
     for (how, budget), places in (given | {("random", "all"): orders["random"]}).items():
@@ -61,7 +61,7 @@ def retakes(suites):
     """Estimates with all labels and no pretraining: split at random, by the ties found, and by the known groups."""
     for suite in suites:
         every = Project(suite).everything
-        twin = {name: every[f"untrained_{name.removeprefix('untrained_')}"] for name in every}
+        twin = {name: every[f"untrained_{name.removeprefix('untrained_')}"] for name in every if "spots" not in name}
         ties = find_retakes(suite.store)
         manifest = suite.images.assign(picture=find_duplicates(suite.store), domain="", date="", given="")
         for way, with_retakes in {"copies alone": False, "default": True}.items():
@@ -85,9 +85,10 @@ def tiles(data, work):
         init_project(project, data / "tiles", "cpu", scratch=False, overrides=table)
         for seed in range(DRAWS):
             write_yaml(override(read_yaml(project / "params.yaml"), {"partition.seed": seed}), project / "params.yaml")
-            shutil.rmtree(project / files.EMBED, ignore_errors=True)  # as DVC would
+            for output in (files.EMBED, files.SPOTS):  # as DVC would
+                shutil.rmtree(project / output, ignore_errors=True)
             with contextlib.chdir(project):
-                for stage in ("ingest", "retakes", "partition", "stylize", "pretrain", "embed", "baselines", "probe"):
+                for stage in ("ingest", "retakes", "partition", "stylize", "pretrain", "embed", "spots", "probe"):
                     importlib.import_module(f"ststorm.stages.{stage}").run(read_params(Path()))
             estimates.append(100 * files.read_json(project / "metrics/model.json")["label"]["macro_f1"])
         print(f"tiles, {way}: {np.mean(estimates):.1f}", np.round(estimates, 1), flush=True)

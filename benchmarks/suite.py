@@ -4,6 +4,7 @@ import contextlib
 import importlib
 import os
 import shutil
+import tempfile
 import time
 from pathlib import Path
 
@@ -11,6 +12,7 @@ import numpy as np
 import pandas as pd
 import torch
 
+import ststorm
 from ststorm.data.decode import store_side
 from ststorm.data.decoding import pixel_keys
 from ststorm.data.ingest import ingest
@@ -18,15 +20,22 @@ from ststorm.data.related.retakes import find_retakes
 from ststorm.data.related.units import find_units
 from ststorm.data.splits import uniform
 from ststorm.data.store import Shards
-from ststorm.encoders.features import gather
+from ststorm.data.tiles import choose_size
+from ststorm.encoders.features import gather, with_spots
+from ststorm.encoders.weights import load_network, save_network
+from ststorm.evaluation.assembly import assemble
 from ststorm.evaluation.embedding import embed_twins
 from ststorm.evaluation.metrics import scores
 from ststorm.evaluation.outcomes import verdict
 from ststorm.evaluation.protocol import Benchmark, rank_classes
+from ststorm.evaluation.screening import set_screens
 from ststorm.evaluation.selection import select_heads
+from ststorm.evaluation.spotting import Originals, in_detail
 from ststorm.evaluation.stored import open_features
 from ststorm.evaluation.suggestion import suggest
-from ststorm.params import TEMPLATE, override, preset, validate, write_yaml
+from ststorm.hardware import Hardware
+from ststorm.inference.saved import SavedModel
+from ststorm.params import TEMPLATE, override, preset, read_presets, validate, write_yaml
 from ststorm.stages import files
 
 # Each set's table, with its columns of labels and groups. The others are class folders.
@@ -56,6 +65,9 @@ class Suite:
         data = validate(defaults()).data
         keys = pixel_keys(self.images.sha, store_side(data.image_size), data.margins)
         self.store = Shards(self.work / f"{name}-decoded").select(keys)
+        self.files = [self.root / path for path in self.images.path]
+        budget = read_presets()["cpu-pretrained"]["detail_megapixels"] * 10**6
+        self.detail_size = choose_size(self.files, data.image_size, budget)[0]  # as `init` does
         self.first_run = self.work / f"{name}-seconds.txt"  # CPU time of the project that found nothing encoded
         os.environ["DVC_ROOT"] = str(self.work)  # so that all projects share what the backbone has encoded
 
@@ -70,6 +82,14 @@ class Suite:
         images = images[uniform(images.unit, "cut") < MAX_IMAGES / len(images)]
         return images[["path", "sha", "label", "group", "unit"]].reset_index(drop=True)
 
+    def in_detail(self, encoder, training=None, validation=None):
+        names, shas = self.images.path.to_numpy(object), self.images.sha.to_numpy(object)
+        originals, size = (
+            Originals(self.root, names, shas, [0.0] * 4, training, validation),
+            validate(defaults()).data.image_size,
+        )
+        return in_detail(encoder, originals, size, self.detail_size, Hardware("cpu"), files.feature_cache())
+
     def is_withheld(self, draw):
         return uniform(self.images.unit, f"withheld/{draw}") < WITHHELD
 
@@ -82,7 +102,7 @@ class Project:
         self.withheld = np.flatnonzero(suite.is_withheld(draw))
         changes = [f"{key}={value}" for key, value in (settings or {}).items()]
         self.folder = suite.work / "-".join([suite.name, str(draw), *changes])
-        unlabelled = {"data.tasks": [], "data.labels": None, "partition.seed": draw}
+        unlabelled = {"data.tasks": [], "data.labels": None, "partition.seed": draw, "spots.size": suite.detail_size}
         if suite.name == "ham10000":
             unlabelled |= {"data.labels": "lesions.csv", "data.group": "lesion_id"}
         document = defaults(unlabelled | (settings or {}))
@@ -96,6 +116,9 @@ class Project:
         self.rows = pd.read_parquet(self.folder / files.MANIFEST).path.str[:5].astype(int).to_numpy(copy=True)
         stored = open_features(self.folder / files.EMBED)
         self.everything = {name: [torch.from_numpy(part[:]) for part in parts] for name, parts in stored.items()}
+        if self.params.spots.size:
+            self.spots, features = self._spots()
+            self.everything = with_spots(self.everything, features)
         self.sets = {name: [part[self.rows] for part in parts] for name, parts in self.everything.items()}
 
     def _run(self, document):
@@ -116,8 +139,33 @@ class Project:
                 importlib.import_module(f"ststorm.stages.{stage}").run(validate(document))
             every = np.arange(len(suite.store))
             embed_twins(files.ENCODERS, suite.store, every, self.params, files.EMBED, files.feature_cache())
-        for bulky in (files.IMAGES, files.VIEWS, files.STYLIZE, files.TARGETS, files.ENCODERS[""].parent):
+        for bulky in (files.IMAGES, files.VIEWS, files.STYLIZE, files.TARGETS):
             shutil.rmtree(self.folder / bulky)
+        (self.folder / files.ENCODERS["untrained_"]).unlink()
+
+    def _spots(self):
+        """As the `spots` stage learns them, but for the whole set. No loss weight changes them."""
+        suite, kept = self.suite, self.suite.work / f"{self.suite.name}-{self.params.partition.seed}-spots"
+        if not kept.with_suffix(".npy").exists():
+            training, validation = (self.rows[self.splits.drawn == name] for name in ("train", "validation"))
+            with suite.in_detail(self.encoder(), training, validation) as detail:
+                spots = detail.learn()
+                save_network(spots, kept)
+                np.save(kept, torch.cat([part for _, part in detail.spots(spots, np.arange(len(suite.images)))]))
+        return load_network(kept), torch.from_numpy(np.load(kept.with_suffix(".npy")))
+
+    def encoder(self):
+        return load_network(self.folder / files.ENCODERS[""])
+
+    def model(self, selected, spots):
+        """As `ststorm.load` would give it, with this head."""
+        facts = {"method": "ststorm", "commit": "", "data_hash": "", "precision": Hardware("cpu").precision}
+        size, stylizer = self.params.data.image_size, load_network(self.folder / files.STYLIZER)
+        facts["detail_size"] = self.params.spots.size
+        description, readout = assemble(self.params, self.sets, {"task": selected}, self.splits, size, **facts)
+        with tempfile.TemporaryDirectory() as folder:
+            SavedModel(description, self.encoder(), readout, stylizer, spots={"detail": spots}).save(Path(folder))
+            return ststorm.load(folder, "cpu")
 
     def names(self, places):
         """The project's labels, once the images at `places` have been given theirs."""
@@ -135,15 +183,20 @@ class Project:
             places += suggest(self.sets, benchmark, names == "", count, self.params.probe, seed).index.tolist()
         return np.array(places)
 
-    def fit(self, names, seed, **changes):
+    def fit(self, names, seed, spots=True, **changes):
         """The saved head, its verdict, and its macro-F1 on the withheld images. `changes` are to `probe`."""
-        selected, found = fit(self.sets, names, self.splits, self.params.probe.model_copy(update=changes), seed)
-        guesses = rank_classes(selected.head, gather(self.everything[found["chosen"]], self.withheld))[:, 0]
-        return selected, found, scores(self.labels[self.withheld], guesses)["macro_f1"]
+        sets = {name: parts for name, parts in self.sets.items() if spots or "spots" not in name}
+        selected, found = fit(sets, names, self.splits, self.params.probe.model_copy(update=changes), seed)
+        return selected, found, self.score(selected.head, self.everything[found["chosen"]])
+
+    def score(self, head, parts):
+        guesses = rank_classes(head, gather(parts, self.withheld))[:, 0]
+        return scores(self.labels[self.withheld], guesses)["macro_f1"]
 
 
 def fit(sets, names, splits, probe, seed):
     """What the `probe` stage does: the saved head, and its verdict."""
     benchmark = Benchmark(pd.DataFrame({"task": names}), splits)
-    prefix, selected = select_heads(sets, benchmark, probe, seed)
-    return selected["task"], verdict(selected["task"], prefix, sets, splits.is_cut.to_numpy())
+    _, selected = select_heads(sets, benchmark, probe, seed)
+    set_screens(selected, probe)
+    return selected["task"], verdict(selected["task"], sets, splits.is_cut.to_numpy(), probe)

@@ -45,13 +45,14 @@ def run_stages(checkout: Checkout, pool: bool, only: list[Stage] | None = None) 
 
 @task(cache_policy=NO_CACHE)  # DVC is the cache
 def run_stage(checkout: Checkout, stage: Stage, is_suspect: bool, pool: bool, ended: threading.Event) -> State | None:
-    travels = pool and stage.trains
+    travels = pool and stage.uses_gpu
     if not is_suspect or (travels and not checkout.stale(stage.name)):
         return Completed(name="UpToDate")
     if not travels:
         log = checkout.dvc("repro", "--single-item", stage.name, log=run_log())
         return Completed(name="UpToDate") if "didn't change, skipping" in log else None
-    job, remote = Job(name=stage.name, inputs=stage.parents, experiment=checkout.experiment), checkout.git_remote
+    job = Job(name=stage.name, inputs=stage.parents + stage.reads, experiment=checkout.experiment)
+    remote = checkout.git_remote
     with sent(job, checkout, checkout.snapshot(f"Send {stage.name}"), remote):
         dispatch(job, checkout, ended)
         take_back(job, checkout, remote)

@@ -3,6 +3,7 @@ import os
 # Test workers share two cores, and no test may download a model.
 os.environ["OMP_NUM_THREADS"] = "1"
 os.environ["HF_HUB_OFFLINE"] = "1"
+os.environ["HF_HUB_CACHE"] = os.path.join(os.path.dirname(__file__), "no-models")  # nor use one that is cached
 
 import signal
 from pathlib import Path

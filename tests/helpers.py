@@ -2,6 +2,7 @@
 
 import contextlib
 import importlib
+import re
 import shutil
 import socket
 import time
@@ -26,7 +27,7 @@ from ststorm.stylizers.fourier import FourierStylizer
 from ststorm.training.pretraining import prepare
 
 ROOT = Path(__file__).parents[1]
-STAGES = "ingest retakes partition stylize pretrain embed baselines probe"
+STAGES = "ingest retakes partition stylize pretrain embed spots baselines probe"
 ODD_CLASS = "=1+<b>$x$</b>"
 TINY = {
     "data.image_size": 32,
@@ -51,7 +52,9 @@ def make_document(settings=None):
     """A tiny project's params.yaml. `settings` may name its `preset`."""
     settings = settings or {}
     is_frozen = settings.get("preset", "").endswith("-pretrained") and not settings.get("ststorm.pyramid")
-    settings = {key: value for key, value in TINY.items() if not (is_frozen and key in PYRAMID_SETTINGS)} | settings
+    settings = {
+        key: value for key, value in TINY.items() if not (is_frozen and key in PYRAMID_SETTINGS.split())
+    } | settings
     return override(preset(settings.pop("preset", "cpu")), settings)
 
 
@@ -185,3 +188,21 @@ def stop_tree(process):
         with contextlib.suppress(psutil.NoSuchProcess):
             member.kill()
     process.wait()
+
+
+def hide(image, centre, radius):
+    """With the picture's mean colour."""
+    hidden, (x, y) = image.copy(), map(int, centre)
+    colour = tuple(np.asarray(image).mean(axis=(0, 1)).astype(int).tolist())
+    hidden.paste(colour, (x - radius, y - radius, x + radius, y + radius))
+    return hidden
+
+
+def onnx_example(folder):
+    """The `outputs` of the manual's example, run on `folder`'s export/model.onnx and photo.jpg."""
+    blocks = re.findall(r"```python\n(.*?)```", (ROOT / "docs/model.md").read_text(), re.DOTALL)
+    (code,), names = [block for block in blocks if "onnxruntime" in block], {}
+    assert "ststorm." not in code
+    with contextlib.chdir(folder):
+        exec(code, names)
+    return names["outputs"]

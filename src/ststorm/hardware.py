@@ -49,8 +49,9 @@ class Hardware:
                 module.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
                 SmallMapConv.adopt(module)
             elif hasattr(module, "fused_attn"):
-                # The CPU's fused attention has a very slow backward pass.
-                module.fused_attn = self.is_gpu or not torch.is_grad_enabled()  # type: ignore[assignment]
+                # The CPU's fused attention has a very slow backward pass, and in bf16 a slow forward one.
+                pays = self.is_gpu or (self.precision == "fp32" and not torch.is_grad_enabled())
+                module.fused_attn = pays  # type: ignore[assignment]
         return net
 
     def upload(self, tensor: Tensor) -> Tensor:

@@ -17,6 +17,7 @@ from ststorm.errors import InputError
 PACKAGE = Path(__file__).parent
 # A wheel carries the pipeline's files; in a checkout they are at the top level.
 TEMPLATE = PACKAGE / "template" if (PACKAGE / "template").is_dir() else PACKAGE.parents[1]
+BUDGETS = ("images_seen", "detail_megapixels")  # of a preset; `init` turns them into settings
 BOUNDS = {"ge": "at least", "gt": "above", "le": "at most", "lt": "below", "multiple_of": "a multiple of"}
 
 
@@ -130,7 +131,7 @@ def preset_values(name: str | None) -> dict[str, Any]:
     if not isinstance(name, str) or name not in read_presets():
         raise InputError(f"unknown preset {name!r}; allowed: {', '.join(read_presets())}")
     changes = read_presets()[name] | {"preset": name}
-    changes.pop("images_seen", None)
+    changes = {key: value for key, value in changes.items() if key not in BUDGETS}
     return _merge(preset_values(changes.pop("base", None)), changes)
 
 

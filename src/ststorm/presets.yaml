@@ -1,5 +1,6 @@
 # Each preset changes its `base`, or else the defaults in config/, which are the papers'.
-# `init` takes NAME-pretrained where there is one, unless --scratch is given, and turns `images_seen` into epochs.
+# `init` takes NAME-pretrained where there is one, unless --scratch is given. It turns `images_seen` into epochs,
+# and `detail_megapixels`, for all pictures together, into spots.size.
 
 paper-ststorm: {}
 
@@ -13,6 +14,7 @@ paper-hygdl:
 
 cpu:
   images_seen: 110000
+  detail_megapixels: 200
   data: {image_size: 64}
   stylize: {adain_depth: 2, adain_steps: 800}
   train: {epochs: 15, batch_size: 64}
@@ -57,6 +59,7 @@ cpu:
 cpu-pretrained:
   base: cpu
   images_seen: 110000
+  detail_megapixels: 200
   data: {image_size: 128}
   model: {pretrained: true}
   stylize: {views: 1}
@@ -68,11 +71,12 @@ cpu-pretrained:
   ijepa: {vit: {patch_size: 16}}
   mae: {vit: {patch_size: 16}}
   moco: {crop: 0.25}
-  finetune: {optimizer: {lr: 0.0001}}
+  finetune: {optimizer: {lr: 0.0001}, rates: [0.1, 1.0]}
 
 gpu:
   base: cpu
   images_seen: 10000000
+  detail_megapixels: 2000
   data: {image_size: 128}
   train: {batch_size: auto}
   ststorm: {backbone: resnet18, style_widths: [64, 128, 256, 384, 512], token_dim: 256, momentum: 0.99,
@@ -85,6 +89,7 @@ gpu:
 gpu-pretrained:
   base: gpu
   images_seen: 2000000
+  detail_megapixels: 2000
   model: {pretrained: true}
   loss: *frozen_losses
   ststorm: {backbone: vit_small_patch14_dinov2, frozen: true, token_dim: 512, pairs: 4000, backbone_statistics: true}

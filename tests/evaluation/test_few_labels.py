@@ -48,8 +48,8 @@ class Blobs:
         return rank_classes(head, self.features)[:, 0]
 
     def judge(self, names):
-        prefix, selected = select_heads(self.sets, Benchmark(pd.DataFrame({"t": names}), self.splits), PROBE, 0)
-        return selected["t"], verdict(selected["t"], prefix, self.sets, np.zeros(len(names), bool))
+        _, selected = select_heads(self.sets, Benchmark(pd.DataFrame({"t": names}), self.splits), PROBE, 0)
+        return selected["t"], verdict(selected["t"], self.sets, np.zeros(len(names), bool), PROBE)
 
     def suggest(self, rows, count):
         names = self.names(rows)

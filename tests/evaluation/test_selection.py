@@ -35,9 +35,9 @@ def judge(names, sets=None, units=None, given=False):
         {"split": split, "unit": units.astype(str), "given": given & (split == "test"), "sampled": True}
     )
     benchmark = Benchmark(pd.DataFrame({"task": names}), splits, pd.DataFrame())
-    prefix, selected = select_heads(sets, benchmark, make_params().probe, seed=0)
+    _, selected = select_heads(sets, benchmark, make_params().probe, seed=0)
     own = selected.get("task")
-    return own, own and verdict(own, prefix, sets, np.zeros(len(rows), bool))
+    return own, own and verdict(own, sets, np.zeros(len(rows), bool), make_params().probe)
 
 
 def test_two_labels_in_each_of_two_classes_make_a_model_with_a_wide_interval():

@@ -16,7 +16,7 @@ from ststorm.evaluation.metrics import scores
 from ststorm.inference.inputs import list_items, read_blocks
 from ststorm.inference.painting import stylize
 from ststorm.stylizers.fourier import FourierStylizer
-from tests.helpers import picture
+from tests.helpers import hide, picture
 
 pytestmark = pytest.mark.xdist_group("probed")
 
@@ -33,7 +33,8 @@ def held_out(probed):
     return labels.assign(file=[probed / "data" / path for path in manifest.path])[is_test]
 
 
-def test_predicting_the_test_files_reproduces_the_pipelines_scores(probed, model, held_out):
+def test_predicting_the_test_files_reproduces_the_pipelines_scores(probed, model, held_out, monkeypatch):
+    monkeypatch.setattr("ststorm.inference.running.CLOSE_LOGITS", 0)  # the pipeline makes no call twice
     table, reported = model.predict(held_out.file), json.loads((probed / "metrics/model.json").read_text())
     assert list(table) == [
         "path",
@@ -144,3 +145,36 @@ def test_blocks_keep_their_order_whether_or_not_they_are_decoded_ahead(ahead):
     items = list_items([np.full((8, 8), shade, np.uint8) for shade in range(5)])
     blocks = read_blocks(items, 4, (0, 0, 0, 0), 2, ahead)
     assert [block.pixels[:, 0, 0, 0].tolist() for block in blocks] == [[0, 1], [2, 3], [4]]
+
+
+def test_hiding_the_hottest_region_lowers_the_class_more_than_hiding_another(model, held_out):
+    drops = []
+    for file in held_out.file[:20]:
+        image, name = Image.open(file).convert("RGB"), model.predict(file).object[0]
+        heat = model.explain(file, task="object")
+        hottest = np.array(np.unravel_index(heat.argmax(), heat.shape)[::-1])
+        other, radius = (hottest + np.array(image.size) // 2) % image.size, image.width // 8
+        pictures = [image, hide(image, hottest, radius), hide(image, other, radius)]
+        chances = model.predict(pictures, probabilities=True)[f"object={name}"]
+        drops.append(chances[0] - chances[1:].to_numpy(float))
+    hot, other = np.transpose(drops)
+    assert (hot > other).mean() > 0.8
+    assert hot.mean() > 3 * max(other.mean(), 0.005)
+
+
+def test_one_odd_patch_is_unfamiliar_though_the_whole_pictures_features_are_not(model, held_out):
+    ((_, features),) = model.runner.features(list_items(held_out.file[:20]), model.saved.asked_of_encoder, False)
+    assert (model.saved.classify(features)[1] > 1).sum() <= 2
+    whole = model.saved.spots["whole"]
+    features["patches"][:, 1, 2] = whole.mean + 10 * whole.spread
+    assert (model.saved.classify(features)[1] > 1).all()
+
+
+def test_classes_are_those_of_fp32_whatever_the_precision(probed, held_out):
+    pictures, tables = [*held_out.file, *map(picture, range(100))], {}
+    for precision in ("fp32", "bf16"):
+        model = ststorm.load(probed)
+        model.hardware.precision = precision
+        tables[precision] = model.predict(pictures, probabilities=True)
+    pd.testing.assert_frame_equal(*tables.values(), atol=0.05, rtol=0)
+    assert not tables["fp32"].equals(tables["bf16"])

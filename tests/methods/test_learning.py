@@ -51,7 +51,8 @@ def test_pretraining_beats_the_untrained_encoder(tmp_path):
     def accuracy():
         encoder = frozen_copy(method.encoder, method.data.images, 64, hardware)
         with torch.no_grad():
-            features = encoder.main_features(resize(as_float(torch.from_numpy(store)), 64))
+            branches = encoder(resize(as_float(torch.from_numpy(store)), 64))
+            features = branches["style" if "tokens" in branches else "content"]
         features, scores = scale(features.double()), []
         for draw in range(8):  # an eighth of the labels each
             known = np.arange(len(store)) % 8 == draw

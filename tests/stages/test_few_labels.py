@@ -16,7 +16,7 @@ from tests.helpers import RETAKES, ROOT, STAGES, run_stages, scene
 
 pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("few labels")]
 SETTINGS = {"method": "mae"}
-LATER = "ingest partition probe finetune transfer report"
+LATER = "ingest partition finetune probe compact transfer report"
 
 
 def write(folder, images):

@@ -71,6 +71,10 @@ def reads(tmp_path_factory):
         "baselines.models": ["test_resnet@64"],
         "train.epochs": 2,
         "finetune.epochs": 1,
+        "spots.size": 64,
+        "probe.screen": "fog",
+        "compact.backbone": "test_resnet",
+        "compact.epochs": 1,
         "partition.label_draws": 1,
     }
     runs = [(whole, [stage for stage in STAGES if stage != "target"])]
@@ -184,7 +188,7 @@ def test_this_repositorys_pipeline_follows_its_source_and_an_experiment_runs_its
     assert f"running from {checkout}/.dvc/tmp/exps/" in run(checkout, "dvc", "exp", "run", "--temp", "ingest")
 
 
-@pytest.mark.parametrize("name", ["pretrain", "finetune"])
+@pytest.mark.parametrize("name", ["pretrain", "finetune", "compact"])
 def test_training_stages_have_cached_outputs_only(name):
     """Else DVC cannot pull them from a worker, and retrains."""
     assert "metrics" not in STAGES[name]

@@ -68,6 +68,9 @@ def _labels(model: Model, data: Ingested) -> pd.DataFrame:
     for task, column in columns.items():
         spelling = {fold(name): name for name in model.tasks[task]} | {name: name for name in model.tasks[task]}
         labels[task] = pd.Series([spelling.get(name, spelling.get(fold(name), name)) for name in data.columns[column]])
+        if model.description.tasks[0].features == "oddity":  # it knows one class, and any other is unusual
+            normal, unusual = model.tasks[task]
+            labels[task] = labels[task].where(labels[task].isin(["", normal]), unusual)
         if not labels[task].isin(model.tasks[task]).any():
             found = ", ".join(sorted(set(labels[task]) - {""})[:10]) or "none"
             raise InputError(f"the model's classes of {task} are {', '.join(model.tasks[task][:10])}; found: {found}")

@@ -2,7 +2,7 @@
 
 import typer
 
-from ststorm.cli import flows, labelling, models, projects, scoring
+from ststorm.cli import explaining, flows, labelling, models, projects, scoring
 from ststorm.errors import exit_on_input_error
 from ststorm.startup import own_process
 
@@ -13,7 +13,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for commands in (projects, labelling, models, scoring, flows):
+for commands in (projects, labelling, models, explaining, scoring, flows):
     app.add_typer(commands.app)
 
 

@@ -20,7 +20,8 @@ Images = Annotated[list[Path], typer.Argument(help="Files, folders, or tables th
 Root = Annotated[Path | None, typer.Option(help="Where a table's files are, if not in or under its own folder.")]
 Device = Annotated[Literal["auto", "cpu", "cuda"], typer.Option()]
 Kind = Annotated[
-    Literal["style", "content", "fused"] | None, typer.Option(help="By default style, if the model has it.")
+    Literal["style", "content", "fused", "spots"] | None,
+    typer.Option(help="By default style, if the model has it. Spots are a picture's most unusual patches."),
 ]
 
 
@@ -136,7 +137,7 @@ def search(
     root: Root = None,
     device: Device = "auto",
 ) -> None:
-    """List the images nearest to a query in style or content."""
+    """List the images nearest to a query in style, in content, or by its unusual spots."""
     _check_output("search", sheet, [query, *images], ".png", ".jpg", ".jpeg")
     if out:
         _check_output("search", out, images, ".csv", ".parquet")
@@ -160,6 +161,9 @@ def export(
     model: ModelPath,
     out: Annotated[Path, typer.Option(help="The folder for model.onnx, timm/ and mlflow/.")] = Path("export"),
     formats: Annotated[list[str] | None, typer.Option("--format", help="onnx, timm or mlflow; by default all.")] = None,
+    images: Annotated[
+        Path | None, typer.Option(help="Real images to check the ONNX file on; by default the project's data.")
+    ] = None,
 ) -> None:
     """Write the model for ONNX runtimes, timm and MLflow."""
     places = {"onnx": out / "model.onnx", "timm": out / "timm", "mlflow": out / "mlflow"}
@@ -168,9 +172,18 @@ def export(
             raise InputError(f"--format is {name!r}; allowed: {', '.join(places)}")
         for path in [places[name] / "content", places[name] / "style"] if name == "timm" else [places[name]]:
             require_replaceable(path, "export")
-    loaded = ststorm.load(model, "cpu")
+    project = next((place for place in (model, *model.resolve().parents[:3]) if (place / "data.dvc").exists()), None)
+    images = images or (project / "data" if project and (project / "data").is_dir() else None)
+    items, loaded = _items([images], None) if images else [], ststorm.load(model, "cpu")
     if not formats or "onnx" in formats:
-        say(f"Wrote {places['onnx']}; onnxruntime is within {loaded.export_onnx(places['onnx']):.0e} of PyTorch.")
+        from ststorm.inference.agreement import about_input, compare
+
+        loaded.export_onnx(places["onnx"])
+        say(f"Wrote {places['onnx']}. {about_input(loaded.runner)}")
+        if loaded.tasks:
+            say(
+                compare(loaded.runner, places["onnx"], items) if items else "To check it on real images, give --images."
+            )
     if not formats or "timm" in formats:
         say(f"Wrote {' and '.join(map(str, loaded.export_backbones(places['timm'])))}.")
     if not formats or "mlflow" in formats:

@@ -43,7 +43,7 @@ def init(
         import torch
 
         preset = "gpu" if torch.cuda.is_available() else "cpu"
-    catalog = init_project(directory, data, preset, scratch, _overrides(settings, labels, data), weights or [])
+    catalog, sizes = init_project(directory, data, preset, scratch, _overrides(settings, labels, data), weights or [])
     print(f"Made {directory} with the {preset} preset and {len(catalog.paths)} image files. In params.yaml:")
     inferred = {
         "labels": catalog.label_files,
@@ -53,6 +53,7 @@ def init(
     }
     for key, value in inferred.items():
         print(clipped(f"  data.{key}: {(', '.join(value) if isinstance(value, list) else value) or 'none'}"))
+    print(sizes)
     for line in unused_lines(unused_files(catalog)) + note_lines(catalog.notes):
         print(line)
     if not catalog.tasks:

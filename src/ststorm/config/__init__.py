@@ -4,7 +4,15 @@ from typing import Literal, get_args
 
 from ststorm.config.baselines import IjepaParams, MaeParams, MocoParams
 from ststorm.config.data import DataParams, PartitionParams, StylizeParams
-from ststorm.config.evaluation import BaselineParams, FinetuneParams, ProbeParams, ReportParams, TransferParams
+from ststorm.config.evaluation import (
+    BaselineParams,
+    CompactParams,
+    FinetuneParams,
+    ProbeParams,
+    ReportParams,
+    SpotsParams,
+    TransferParams,
+)
 from ststorm.config.fields import Section, Seed, setting
 from ststorm.config.hygdl import HygdlLosses, HygdlParams
 from ststorm.config.ststorm import GENERATOR_TERMS, StStormLosses, StStormParams
@@ -38,9 +46,11 @@ class Params(Section):
     moco: MocoParams = MocoParams()
     ijepa: IjepaParams = IjepaParams()
     mae: MaeParams = MaeParams()
+    spots: SpotsParams = SpotsParams()
     probe: ProbeParams = ProbeParams()
     baselines: BaselineParams = BaselineParams()
     finetune: FinetuneParams = FinetuneParams()
+    compact: CompactParams = CompactParams()
     transfer: TransferParams = TransferParams()
     report: ReportParams = ReportParams()
 
@@ -76,6 +86,8 @@ class Params(Section):
             (PYRAMID_SETTINGS, self.takes_steps, "ststorm.pyramid=true"),
             ("mae.target", self.mae.restyle is not None, "mae.restyle"),
             ("probe.token_weights", self.probe.style_features == "weighted", "probe.style_features=weighted"),
+            ("probe.catch", (self.probe.normal, self.probe.screen) != (None, None), "probe.normal or probe.screen"),
+            ("compact.size compact.epochs compact.batch_size", bool(self.compact.backbone), "compact.backbone"),
         ]
         if isinstance(self.recipe, MaskedRecipe):
             name = self.method

@@ -4,10 +4,11 @@ from typing import Annotated, Literal, Self
 
 from pydantic import Field, model_validator
 
-from ststorm.config.fields import Names, Section, SomeShare, Whole, setting
+from ststorm.config.fields import Count, Names, Positive, Section, SomeShare, Whole, setting
 from ststorm.config.training import OptimizerParams
 
 SizedModel = Annotated[str, Field(pattern=r"^[\w.-]+(@[1-9]\d{1,3})?$")]
+Side = Annotated[int, Field(ge=32, le=1024, multiple_of=32)]
 TargetName = Annotated[str, Field(pattern=r"^[\w-]+$")]
 
 
@@ -21,6 +22,26 @@ class ProbeParams(Section):
     token_weights: list[float] = setting([1.0] * 6, "Five scales, then the global token", min_length=6, max_length=6)
     self_training: bool = setting(True, "The saved model's linear heads also learn from unlabelled images")
     balanced: bool = setting(True, "Weigh classes equally, as macro-F1 does")
+    normal: str | None = setting(None, "A class: the saved model flags all others, at the threshold for `catch`")
+    screen: str | None = setting(None, "A class: the saved model flags this one, likewise")
+    catch: float = setting(0.95, "The share of them that must be flagged", gt=0, lt=1)
+    false_alarms: float = setting(0.05, "With labels of one class alone: the share of it to flag", gt=0, le=0.5)
+
+    @model_validator(mode="after")
+    def _has_one_screen(self) -> Self:
+        if self.normal is not None and self.screen is not None:
+            raise ValueError("normal and screen both say what to flag; set only one")
+        return self
+
+
+class SpotsParams(Section):
+    size: int = setting(0, "The longest side at which pictures are read for small spots; 0 skips that", ge=0, le=4096)
+
+    @model_validator(mode="after")
+    def _shows_something(self) -> Self:
+        if 0 < self.size < 32:
+            raise ValueError("size is in pixels: 0, or from 32 to 4096")
+        return self
 
 
 class BaselineParams(Section):
@@ -33,6 +54,15 @@ class FinetuneParams(Section):
     fractions: list[Literal[1, 10, 100]] = setting([100], "Per cent of the labels")
     batch_size: int = setting(64, "Of all ranks together", ge=2)
     optimizer: OptimizerParams = OptimizerParams(lr=5e-4, warmup=0.07)
+    rates: list[Positive] = setting([1.0], "Multiples of `lr` to try; validation images pick one", min_length=1)
+
+
+class CompactParams(Section):
+    backbone: str | None = setting(None, "A small timm network to distil the model into, or `auto`; `null` skips that")
+    size: Side | Literal["auto"] = setting("auto", "Its input side; `auto` is the model's, or 224 if that reads spots")
+    epochs: Count | Literal["auto"] = setting("auto", "`auto` shows it about 16,000 images, and each at least twice")
+    batch_size: int = setting(32, "Of all ranks together", ge=2)
+    optimizer: OptimizerParams = OptimizerParams(lr=1e-3, betas=(0.9, 0.99), weight_decay=0.01, warmup=0.1)
 
 
 class TransferParams(Section):

@@ -3,7 +3,7 @@
 import io
 import struct
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import lru_cache
 from pathlib import Path
@@ -15,6 +15,7 @@ from pillow_heif import register_heif_opener
 register_heif_opener()
 
 Source = Path | bytes | Image.Image
+Resizing = Callable[[int, int], tuple[int, int]]
 FORMATS_WITH_SIGNATURE = ("JPEG", "PNG", "WEBP", "TIFF", "BMP", "GIF", "AVIF", "HEIF", "JPEG2000", "PPM", "QOI", "PSD")
 # Other files can pass for these by chance. Left out: video, data arrays, and EPS, which runs Ghostscript.
 FORMATS = (*FORMATS_WITH_SIGNATURE, "DDS", "SUN", "XPM", "XBM", "SGI", "PCX", "DIB", "ICO", "TGA")
@@ -59,9 +60,20 @@ def check_file_size(path: Path) -> None:
 
 def decode(source: Source, side: int, margins: Sequence[float] = NO_MARGINS) -> np.ndarray:
     """The whole upright picture, less its margins, squeezed to sRGB uint8 [side, side, 3]."""
+    return decode_resized(source, lambda *_: (side, side), 2 * side, margins)
+
+
+def decode_resized(source: Source, size: Resizing, enough: int, margins: Sequence[float]) -> np.ndarray:
+    """The same at the `size` that its width and height call for. JPEG skips detail beyond `enough` px a side."""
     with opened(source) as image:
-        image.draft(None, (2 * side, 2 * side))  # JPEG can skip detail that we would drop
-        return np.asarray(_as_srgb(image, side, margins))
+        image.draft(None, (enough, enough))
+        return np.asarray(_as_srgb(image, size, margins))
+
+
+def kept_box(size: tuple[int, int], margins: Sequence[float]) -> tuple[int, int, int, int]:
+    """Left, top, right and bottom."""
+    (width, height), (left, top, right, bottom) = size, margins
+    return int(left * width), int(top * height), width - int(right * width), height - int(bottom * height)
 
 
 def decode_whole(source: Source) -> Image.Image:
@@ -107,16 +119,13 @@ def _upright(image: Image.Image) -> Image.Image:
     return image if turn is None else image.transpose(turn)
 
 
-def _as_srgb(image: Image.Image, side: int | None, margins: Sequence[float]) -> Image.Image:
+def _as_srgb(image: Image.Image, size: Resizing | None, margins: Sequence[float]) -> Image.Image:
     profile = image.info.get("icc_profile")
     image = _opaque_8_bit(_upright(image))
     if any(margins):  # a real crop, because resizing a box would blend in pixels from outside it
-        (width, height), (left, top, right, bottom) = image.size, margins
-        left, right = int(left * width), int(right * width)
-        top, bottom = int(top * height), int(bottom * height)
-        image = image.crop((left, top, width - right, height - bottom))
-    if side:
-        image = image.resize((side, side), Image.Resampling.BICUBIC, reducing_gap=3)
+        image = image.crop(kept_box(image.size, margins))
+    if size:
+        image = image.resize(size(*image.size), Image.Resampling.BICUBIC, reducing_gap=3)
     transform = _to_srgb(profile, image.mode) if isinstance(profile, bytes) else None
     return transform.apply(image) if transform else image.convert("RGB")
 

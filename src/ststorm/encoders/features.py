@@ -1,5 +1,6 @@
 """Frozen features of stored images, and the named sets of them that get probed."""
 
+from collections.abc import Collection
 from typing import Any
 
 import numpy as np
@@ -18,7 +19,9 @@ FeatureSets = dict[str, list[Any]]  # a tensor or a store [images, dim], or styl
 
 
 @torch.no_grad()
-def extract(encoder: Encoder, image_sets: list[ImageSet], size: int, hardware: Hardware) -> Features:
+def extract(
+    encoder: Encoder, image_sets: list[ImageSet], size: int, hardware: Hardware, branches: Collection[str] = BRANCHES
+) -> Features:
     """Float32 features on the CPU, for every image of each set in turn."""
     hardware.place(encoder).eval()
     parts = [
@@ -30,7 +33,8 @@ def extract(encoder: Encoder, image_sets: list[ImageSet], size: int, hardware: H
     done, total = 0, sum(map(len, image_sets))
     with hardware.autocast():
         for image_set, part in track(parts, len(parts), "embedding"):
-            for name, block in encoder(resize(as_float(hardware.upload(image_set[part])), size)).items():
+            images = resize(as_float(hardware.upload(image_set[part])), size)
+            for name, block in encoder(images, branches).items():
                 if name not in features:
                     features[name] = torch.empty(total, *block.shape[1:])
                 features[name][done : done + len(part)] = block
@@ -49,6 +53,12 @@ def feature_sets(features: Features, style_features: str, token_weights: list[fl
     if len(sets) == 2:
         sets["fused"] = sets["style"] + sets["content"]
     return {prefix + name: parts for name, parts in sets.items()}
+
+
+def with_spots(sets: FeatureSets, spots: Any) -> FeatureSets:
+    """Also `spots` alone, and beside the features of the whole picture, if there are any."""
+    whole = sets.get("fused", sets.get("content"))
+    return sets | {"spots": [spots]} | ({"fused_spots": [*whole, spots]} if whole else {})
 
 
 def combine_tokens(tokens: Tensor, recipe: str, weights: list[float]) -> Tensor:

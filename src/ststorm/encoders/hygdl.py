@@ -9,6 +9,7 @@ from torch.nn import functional as F
 
 from ststorm.encoders.base import BRANCHES, Features
 from ststorm.encoders.plain import VitEncoder
+from ststorm.errors import InputError
 from ststorm.stylizers.fourier import OCTAVES, FourierStylizer
 
 
@@ -28,6 +29,8 @@ class HygdlEncoder(VitEncoder):
 
     def __init__(self, *args: Any, mean_patch: bool = False, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
+        if self.vit.net.cls_token is None:
+            raise InputError(f"HyGDL splits a class token, and {self.spec['backbone']} has none")
         self.spec["mean_patch"] = mean_patch
         self.stylizer = FourierStylizer()
         self.register_buffer("average_style", torch.zeros(1, 3 * (1 + OCTAVES)))
@@ -38,4 +41,4 @@ class HygdlEncoder(VitEncoder):
         if "style" in branches:
             paired = self.vit(self.stylizer(images, self.average_style.expand(images.shape[0], -1), 1))[0]
             features["style"] = style_residual(own, content_direction(own, paired))
-        return features
+        return features | self.grid(patches, branches)

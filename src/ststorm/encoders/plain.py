@@ -4,24 +4,31 @@ from collections.abc import Collection
 from typing import Any
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
-from ststorm.encoders.base import BRANCHES, Encoder, Features
-from ststorm.networks.backbone import Backbone
+from ststorm.encoders.base import BRANCHES, PATCHES, Encoder, Features
+from ststorm.networks.backbone import Backbone, patch_features
 from ststorm.networks.statistics import mean_and_std
 from ststorm.networks.vit import MaskedVit
 
 
 class TimmEncoder(Encoder):
-    """A timm network's own vector. Saved specs hold `style_pooling`, which was never on."""
+    """A timm network's own vector, or with `style_pooling` the mean and deviation of each of its stages."""
 
-    def __init__(self, backbone: str, style_pooling: bool = False, pretrained: bool = False) -> None:
+    def __init__(
+        self, backbone: str, style_pooling: bool = False, whole_patches: bool = False, pretrained: bool = False
+    ) -> None:
         super().__init__()
-        self.spec = {"backbone": backbone}
-        self.backbone = Backbone(backbone, pretrained)
+        self.spec = {"backbone": backbone, "style_pooling": style_pooling, "whole_patches": whole_patches}
+        self.backbone = Backbone(backbone, pretrained, whole_patches)
 
     def forward(self, images: Tensor, branches: Collection[str] = BRANCHES) -> Features:
-        return {"content": self.backbone(images)[0]}
+        vector, maps = self.backbone(images)
+        content = torch.cat([mean_and_std(stage) for stage in maps], dim=1) if self.spec["style_pooling"] else vector
+        return {"content": content} | ({PATCHES: patch_features(maps)} if PATCHES in branches else {})
+
+    def patch_network(self) -> nn.Module:
+        return self.backbone
 
 
 class VitEncoder(Encoder):
@@ -33,7 +40,17 @@ class VitEncoder(Encoder):
         self.vit = MaskedVit(backbone, image_size, pretrained, **shape)
 
     def forward(self, images: Tensor, branches: Collection[str] = BRANCHES) -> Features:
-        return {"content": self.vit(images)[1].mean(dim=1)}
+        patches = self.vit(images)[1]
+        return {"content": patches.mean(dim=1)} | self.grid(patches, branches)
+
+    def grid(self, patches: Tensor, branches: Collection[str]) -> Features:
+        return {PATCHES: patches.unflatten(1, (self.vit.side, -1))} if PATCHES in branches else {}
+
+    def patch_network(self) -> nn.Module:
+        return self.vit
+
+    def tile_sides(self, image_size: int) -> tuple[int, int]:
+        return image_size, image_size
 
 
 class StagePooling(Encoder):

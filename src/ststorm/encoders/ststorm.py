@@ -4,17 +4,15 @@ from collections.abc import Collection
 from typing import Any
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
-from ststorm.encoders.base import BRANCHES, Encoder, Features
-from ststorm.networks.backbone import Backbone
+from ststorm.encoders.base import BRANCHES, PATCHES, Encoder, Features
+from ststorm.networks.backbone import Backbone, patch_features
 from ststorm.networks.pyramid import StylePyramid
 from ststorm.networks.statistics import mean_and_std
 
 
 class StormEncoder(Encoder):
-    main_branch = "style"
-
     def __init__(
         self,
         backbone: str,
@@ -30,14 +28,17 @@ class StormEncoder(Encoder):
         self.content = Backbone(backbone, pretrained)
 
     def forward(self, images: Tensor, branches: Collection[str] = BRANCHES) -> Features:
-        if "style" not in branches:
-            return {"content": self.content(images)[0]}
-        pyramid = self.pyramid()(images)
-        if "content" not in branches and not self.spec["backbone_statistics"]:
-            return pyramid
+        if set(branches) == {"style"} and not self.spec["backbone_statistics"]:
+            return self.pyramid()(images)
         content, maps = self.content(images)
+        features = {"content": content} | ({PATCHES: patch_features(maps)} if PATCHES in branches else {})
+        if "style" not in branches:
+            return features
         stages = [mean_and_std(stage) for stage in maps if self.spec["backbone_statistics"]]
-        return self.combine(pyramid, content, stages)
+        return features | self.combine(self.pyramid()(images), content, stages)
+
+    def patch_network(self) -> nn.Module:
+        return self.content
 
     def combine(self, pyramid: Features, content: Tensor, stages: list[Tensor]) -> Features:
         """From the pyramid's features, and the backbone's vector and its statistics of each stage."""

@@ -6,9 +6,9 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from ststorm.encoders.base import BRANCHES, Encoder, Features
+from ststorm.encoders.base import BRANCHES, PATCHES, Encoder, Features
 from ststorm.encoders.ststorm import PyramidEncoder
-from ststorm.networks.backbone import Backbone
+from ststorm.networks.backbone import Backbone, patch_features
 from ststorm.networks.pyramid import SCALES, StylePyramid
 from ststorm.networks.statistics import mean_and_std
 
@@ -42,8 +42,6 @@ class TokenEncoder(Encoder):
     are the last part of style, and add to the global token alone.
     """
 
-    main_branch = "style"
-
     def __init__(
         self,
         backbone: str,
@@ -61,8 +59,14 @@ class TokenEncoder(Encoder):
 
     def forward(self, images: Tensor, branches: Collection[str] = BRANCHES) -> Features:
         vector, maps = self.content(images)
-        pyramid = self.pyramid()
-        return self.combine(pyramid(images) if pyramid else {}, vector, [mean_and_std(stage) for stage in maps])
+        features, pyramid = {PATCHES: patch_features(maps)} if PATCHES in branches else {}, self.pyramid()
+        if set(branches) == {PATCHES}:
+            return features
+        stages = [mean_and_std(stage) for stage in maps]
+        return features | self.combine(pyramid(images) if pyramid else {}, vector, stages)
+
+    def patch_network(self) -> nn.Module:
+        return self.content
 
     def combine(self, pyramid: Features, content: Tensor, stages: list[Tensor]) -> Features:
         """From the pyramid's features, and the backbone's vector and its statistics of each stage."""

@@ -1,4 +1,4 @@
-"""An encoder or a stylizer as one safetensors file that says how to rebuild it."""
+"""A network as one safetensors file that says how to rebuild it."""
 
 import json
 from pathlib import Path
@@ -11,22 +11,24 @@ from torch import Tensor, nn
 from ststorm.encoders.base import Encoder
 from ststorm.encoders.hygdl import HygdlEncoder
 from ststorm.encoders.plain import TimmEncoder, VitEncoder
+from ststorm.encoders.spots import Spots
 from ststorm.encoders.ststorm import StormEncoder
 from ststorm.encoders.tokens import TokenEncoder
+from ststorm.networks.heads import Head
 from ststorm.stylizers.adain import AdainStylizer
 from ststorm.stylizers.base import Stylizer
 from ststorm.stylizers.fourier import FourierStylizer
 from ststorm.stylizers.generator import GeneratorStylizer
 
 ENCODERS = (HygdlEncoder, StormEncoder, TimmEncoder, TokenEncoder, VitEncoder)
-TYPES = {kind.__name__: kind for kind in (*ENCODERS, AdainStylizer, FourierStylizer, GeneratorStylizer)}
+TYPES = {kind.__name__: kind for kind in (*ENCODERS, Spots, Head, AdainStylizer, FourierStylizer, GeneratorStylizer)}
 
 
 def plain_weights(net: nn.Module) -> dict[str, Tensor]:
     return {name: value.cpu().contiguous() for name, value in net.state_dict().items()}
 
 
-def save_network(net: Encoder | Stylizer, path: Path) -> None:
+def save_network(net: Encoder | Spots | Head | Stylizer, path: Path) -> None:
     description = {"type": type(net).__name__, "spec": net.spec}
     path.write_bytes(save(plain_weights(net), {"network": json.dumps(description)}))
 

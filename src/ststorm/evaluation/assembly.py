@@ -1,5 +1,7 @@
 """Turn the winning heads into a model that can be shipped."""
 
+from typing import Any
+
 import numpy as np
 import pandas as pd
 
@@ -9,27 +11,28 @@ from ststorm.encoders.base import BRANCHES
 from ststorm.encoders.features import FeatureSets, gather
 from ststorm.encoders.spaces import FeatureSpace
 from ststorm.evaluation.cross_validation import Selected
+from ststorm.evaluation.spotting import hold_out_enough
 from ststorm.inference.readout import Description, Readout
-
-MIN_HELD_OUT = 100  # with fewer, their 99th percentile is mostly luck
 
 
 def assemble(
-    params: Params, sets: FeatureSets, selected: dict[str, Selected], splits: pd.DataFrame, **facts: str
+    params: Params, sets: FeatureSets, selected: dict[str, Selected], splits: pd.DataFrame, size: int, **facts: Any
 ) -> tuple[Description, Readout]:
-    """`sets` are the features of the encoder that is saved."""
+    """`sets` are the features of the encoder that is saved, for images of this `size`."""
     train, validation = (np.flatnonzero((splits.split == name) & splits.sampled) for name in ("train", "validation"))
-    tasks = [{"name": task, "features": own.features, **own.head.spec} for task, own in selected.items()]
-    if len(validation) < MIN_HELD_OUT and len(train) >= 10:
-        train, validation = np.delete(train, np.s_[::5]), np.concatenate([validation, train[::5]])
+    train, validation = hold_out_enough(train, validation)
+    tasks = [
+        {"name": task, "features": own.features, "screen": own.screen, **own.head.spec}
+        for task, own in selected.items()
+    ]
     spaces = {
         name: FeatureSpace.fit(gather(sets[name], train), gather(sets[name], validation if len(validation) else train))
         for name in BRANCHES
         if name in sets
     }
     description = {
-        "image_size": params.data.image_size,
-        "stored_side": store_side(params.data.image_size),
+        "image_size": size,
+        "stored_side": store_side(size),
         "margins": params.data.margins,
         "style_features": params.probe.style_features,
         "token_weights": params.probe.token_weights,

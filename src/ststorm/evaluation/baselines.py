@@ -14,23 +14,27 @@ from ststorm.data.decoding import decode_files, pixel_keys
 from ststorm.data.store import Store, chunks
 from ststorm.encoders.features import IMAGES_PER_SHARD
 from ststorm.encoders.frozen import FrozenBackbone
+from ststorm.encoders.plain import TimmEncoder
 from ststorm.evaluation.stored import distinct, write_features, write_rows
 from ststorm.hardware import Hardware
-from ststorm.networks.backbone import Backbone
 
 
 def embed_baselines(
     params: Params, root: Path, manifest: pd.DataFrame, images: Store, rows: np.ndarray, folder: Path, cache: Path
-) -> None:
+) -> dict[str, tuple[TimmEncoder, int]]:
     """Each model's usual vector and its style-pooled one, in a folder of its own. `name@224` decodes at that size.
 
     `images` are the manifest's and then any stylized ones, which exist at the pipeline's size alone.
+    Returns the encoder that gives each set, and its size.
     """
     hardware = Hardware(params.train.device, params.train.precision)
+    encoders: dict[str, tuple[TimmEncoder, int]] = {}
     for number, model in enumerate(params.baselines.models):
         name, _, own_size = model.partition("@")
         size = int(own_size or params.data.image_size)
-        frozen = FrozenBackbone(Backbone(name, pretrained=True, whole_patches=True), size, hardware, cache)
+        plain, style_pooled = TimmEncoder(name, whole_patches=True, pretrained=True), TimmEncoder(name, True, True)
+        style_pooled.backbone = plain.backbone
+        frozen = FrozenBackbone(plain.backbone, size, hardware, cache)
         if size == params.data.image_size:
             keys, needed = images.keys, distinct(images.keys, rows)
             frozen.encode(images.take(needed))
@@ -48,3 +52,5 @@ def embed_baselines(
             features = dict(zip(names, (vector, torch.cat(stages, dim=1)), strict=True))
             write_features(folder / f"{number:03}", pooled.keys[part], features)
         write_rows(folder / f"{number:03}", keys, names)
+        encoders |= {names[0]: (plain, size), names[1]: (style_pooled, size)}
+    return encoders

@@ -15,13 +15,13 @@ from torch.nn import functional as F
 from ststorm.encoders.features import FeatureSets, gather, scaling
 from ststorm.evaluation.folds import assign_folds
 from ststorm.evaluation.probes import class_weights
-from ststorm.evaluation.tables import OWN_FEATURES
+from ststorm.evaluation.tables import source_of, usual_features
 
 FOLDS = 5
 MAX_IMAGES = 800
 RIDGES = torch.tensor([0.04, 0.15, 0.5])
 INTERCEPT = 0.3  # a constant feature
-HANDICAP = 0.4  # over the root of the number of labels: the twin, and a single branch, must win clearly
+HANDICAP = 0.4  # over the root of the number of labels: other encoders and features than the usual must win clearly
 
 
 class Labelled(NamedTuple):
@@ -36,21 +36,18 @@ class Labelled(NamedTuple):
 
 
 def choose_features(sets: FeatureSets, tasks: dict[str, Labelled]) -> tuple[str, dict[str, str]]:
-    """The encoder for all tasks ("" or "untrained_"), and its best features for each.
+    """The encoder for all tasks, as `source_of` names it, and the name of its best set for each.
 
-    Further training can harm published weights, and then they are what should ship.
+    Further training can harm published weights, and a frozen model can be better still. Then that is what should ship.
     """
     if not tasks:
         return "", {}
-    branches = [name for name in reversed(OWN_FEATURES) if name in sets]
-    candidates = {prefix + name: sets[prefix + name] for prefix in ("", "untrained_") for name in branches}
-    errors = pd.DataFrame({task: ridge_errors(candidates, labelled) for task, labelled in tasks.items()}).T
+    errors = pd.DataFrame({task: ridge_errors(sets, labelled) for task, labelled in tasks.items()})  # [set, task]
     handicap = 1 + HANDICAP / min(MAX_IMAGES, *(len(labelled.rows) for labelled in tasks.values())) ** 0.5
-    errors = errors * [1 if name.endswith(branches[0]) else handicap for name in errors]
-    trained, untrained = errors[branches], errors.drop(columns=branches).set_axis(branches, axis=1)
-    if handicap * untrained.min(axis=1).mean() < trained.min(axis=1).mean():
-        return "untrained_", untrained.idxmin(axis=1).to_dict()
-    return "", trained.idxmin(axis=1).to_dict()
+    encoders, features = (np.array(each) for each in zip(*map(source_of, errors.index), strict=True))
+    errors = errors.mul(handicap ** (1.0 * (features != usual_features(sets)) + (encoders != "")), axis=0)
+    best = errors.groupby(encoders, sort=False).min().mean(axis=1).idxmin()
+    return best, errors[encoders == best].idxmin().to_dict()
 
 
 def ridge_errors(sets: FeatureSets, labelled: Labelled) -> dict[str, float]:

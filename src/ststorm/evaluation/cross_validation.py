@@ -15,8 +15,10 @@ from ststorm.evaluation.choice import Labelled, ridge_errors
 from ststorm.evaluation.fitting import HeadFitter
 from ststorm.evaluation.protocol import Benchmark
 from ststorm.evaluation.self_training import margins
-from ststorm.evaluation.tables import OWN_FEATURES
+from ststorm.evaluation.tables import OWN_FEATURES, source_of, usual_features
 from ststorm.evaluation.weighing import fair_weights
+from ststorm.inference.answers import answer
+from ststorm.inference.readout import Screen
 from ststorm.networks.heads import Head
 
 CURVE = (1 / 8, 1 / 4, 1 / 2)  # shares of the labels
@@ -29,7 +31,7 @@ TEST = -1  # in place of a fold
 class Selected:
     """One task's head. `seen` is the `fitted` images and then any test images; `folds` and `logits` follow it."""
 
-    features: str  # style, content or fused
+    chosen: str  # the name of its feature set
     head: Head
     fitted: Labelled
     seen: Labelled
@@ -39,6 +41,40 @@ class Selected:
     # The classes that other heads give the scored images.
     rivals: dict[str, np.ndarray] = field(default_factory=dict)  # by their features
     curve: dict[int, np.ndarray] = field(default_factory=dict)  # by the smaller number of labels that they had
+    screen: Screen | None = None
+    normal: str | None = None  # if the screen is for all other classes, even those that the head lacks
+    thresholds: np.ndarray = field(default_factory=lambda: np.empty(0))  # each image's, which it had no part in
+    learned: np.ndarray | None = (
+        None  # rows. If given, it learned from those, and `fitted` was held out to calibrate it
+    )
+    finetuned: str | None = None  # the name of the network that it was trained with
+
+    @property
+    def features(self) -> str:
+        return source_of(self.chosen)[1]
+
+    @property
+    def labels_used(self) -> np.ndarray:
+        return self.fitted.rows if self.learned is None else np.union1d(self.learned, self.fitted.rows)
+
+    @property
+    def is_judged(self) -> np.ndarray:
+        """Whether the head that saw each image had its class to give."""
+        given = pd.Index(self.head.classes).get_indexer(self.seen.names)
+        return (given >= 0) & self.logits[np.arange(len(given)), given].isfinite().numpy()
+
+    @property
+    def is_wanted(self) -> np.ndarray:
+        """By its label, whether each image should be flagged."""
+        if self.normal is not None:
+            return self.seen.names != self.normal
+        return np.isin(self.seen.names, self.screen.classes if self.screen else [])
+
+    @property
+    def scores(self) -> np.ndarray:
+        score = answer(self.head, self.logits, self.screen).score
+        assert score is not None
+        return score.nan_to_num().numpy()
 
     @property
     def is_tested(self) -> bool:
@@ -50,7 +86,8 @@ class Selected:
 
     @property
     def predicted(self) -> np.ndarray:
-        return np.array(self.head.classes, object)[self.logits.argmax(dim=1).numpy()]
+        picked = answer(self.head, self.logits, self.screen, torch.from_numpy(self.thresholds).float()).picked
+        return np.array(self.head.classes, object)[picked.numpy()]
 
 
 class CrossValidation:
@@ -76,23 +113,21 @@ class CrossValidation:
 
     def select(self, chosen: dict[int, str]) -> Selected:
         """`chosen` names the features of each fold's head; those of `TEST` are the saved head's."""
-        features, head, logits = (
-            chosen[TEST].removeprefix("untrained_"),
-            self.head(chosen[TEST], TEST),
-            self.logits(chosen),
-        )
+        head, logits = self.head(chosen[TEST], TEST), self.logits(chosen)
         assert head is not None
         calibrate(head, logits[: len(self.fitted.rows)], self.fitted.names)
         is_tested = TEST in self.folds
         worth = np.ones((self.folds == TEST).sum()) if is_tested else self._worth(chosen)
-        selected = Selected(features, head, self.fitted, self.seen, self.folds, logits, worth)
+        selected = Selected(chosen[TEST], head, self.fitted, self.seen, self.folds, logits, worth)
 
         def guesses(names: dict[int, str], share: float = 1.0) -> np.ndarray:
             scored = {fold: name for fold, name in names.items() if (fold == TEST) == is_tested}
             picked = self.logits(scored, share).argmax(dim=1).numpy()
             return self.classes.to_numpy(object)[picked[selected.is_scored]]
 
-        for name in [features, f"untrained_{features}", *_best_baseline(self.sets, self.fitted)]:
+        is_own = selected.chosen.removeprefix("untrained_") in OWN_FEATURES
+        own = selected.features if is_own else usual_features(self.sets)
+        for name in [own, f"untrained_{own}", *_best_baseline(self.sets, self.fitted)]:
             selected.rivals[name] = guesses(dict.fromkeys(chosen, name))
         for share in CURVE:
             if share * len(self.fitted.rows) >= 2 * len(self.classes):
@@ -141,6 +176,6 @@ class CrossValidation:
 
 def _best_baseline(sets: FeatureSets, fitted: Labelled) -> list[str]:
     """Its name, if any frozen model was run."""
-    frozen = {name: parts for name, parts in sets.items() if name.removeprefix("untrained_") not in OWN_FEATURES}
+    frozen = {name: parts for name, parts in sets.items() if source_of(name)[0] == name}
     errors = ridge_errors(frozen, fitted)
     return sorted(errors, key=errors.__getitem__)[:1]

@@ -30,7 +30,8 @@ class HeadFitter:
         widths = [part.shape[1] for part in parts]
         is_linear = probe.head == "linear" and (len(parts) == 1 or probe.fusion == "blend")
         if not is_linear or len(known.rows) > MAX_LABELS:
-            return fit_head(gather(parts, known.rows), widths, known.names, known.units, probe)
+            halves = widths if len(widths) < 3 else [sum(widths[:-1]), widths[-1]]  # the whole picture, and spots
+            return fit_head(gather(parts, known.rows), halves, known.names, known.units, probe)
         key = features, rows.tobytes()
         if probe.self_training and len(rows) >= MIN_POOL and key not in self.pools:
             self.pools[key] = Unlabelled(gather(parts, rows), widths)

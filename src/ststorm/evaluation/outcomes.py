@@ -6,10 +6,12 @@ import numpy as np
 import pandas as pd
 import torch
 
+from ststorm.config import ProbeParams
 from ststorm.encoders.features import FeatureSets, gather
 from ststorm.evaluation.cross_validation import TEST, Selected
 from ststorm.evaluation.intervals import CROSS_VALIDATED, macro_f1_gain, macro_f1_interval
 from ststorm.evaluation.metrics import scores
+from ststorm.evaluation.screening import screen_facts
 
 MAX_RARE = 20
 ESTIMATE = ("macro_f1", "low", "high", "images", "units")
@@ -19,11 +21,10 @@ def held_out_predictions(selected: Selected) -> pd.DataFrame:
     """Labelled images by their row, each as predicted without its unit. `p=NAME` is a rare class's probability."""
     head, seen = selected.head, selected.seen
     chances = head.probabilities(selected.logits).nan_to_num().numpy()
-    picked = selected.logits.argmax(dim=1).numpy()
+    picked = pd.Index(head.classes).get_indexer(selected.predicted)
     counts = pd.Series(selected.fitted.names).value_counts()
     rare = counts[counts < 0.8 * counts.mean()].index[::-1][:MAX_RARE]
     given = pd.Index(head.classes).get_indexer(seen.names)
-    is_judged = (given >= 0) & selected.logits[np.arange(len(given)), given].isfinite().numpy()
     doubt = (selected.logits.amax(dim=1) - selected.logits[np.arange(len(given)), given]).numpy()
     columns = {
         "fold": selected.folds,
@@ -32,32 +33,33 @@ def held_out_predictions(selected: Selected) -> pd.DataFrame:
         "actual": seen.names,
         "predicted": selected.predicted,
         "confidence": chances[np.arange(len(picked)), picked],
-        "doubt": np.where(is_judged, doubt, 0),  # how far the predicted class's logit lies above the label's
+        "doubt": np.where(selected.is_judged, doubt, 0),  # how far the predicted class's logit lies above the label's
     }
+    if selected.screen:
+        columns |= {"score": selected.scores, "wanted": selected.is_wanted}
     return pd.DataFrame(columns | {f"p={name}": chances[:, head.classes.index(name)] for name in rare}, seen.rows)
 
 
-def verdict(selected: Selected, prefix: str, sets: FeatureSets, is_cut: np.ndarray) -> dict[str, Any]:
+def verdict(selected: Selected, sets: FeatureSets, is_cut: np.ndarray, probe: ProbeParams) -> dict[str, Any]:
     """`estimate` is None where too few classes have an independent image to be scored on."""
     scored, guesses = selected.seen.where(selected.is_scored), selected.predicted[selected.is_scored]
-    is_learnable = selected.logits[selected.is_scored].isfinite().numpy()
-    codes = pd.Index(selected.head.classes).get_indexer(scored.names)
-    was_known = (codes >= 0) & is_learnable[np.arange(len(codes)), codes]
-    measured = set(scored.names[was_known])
+    measured = set(scored.names[selected.is_judged[selected.is_scored]])
+    is_held_out = selected.is_tested or selected.learned is not None
     facts: dict[str, Any] = {
-        "chosen": prefix + selected.features,
-        "folds": 0 if selected.is_tested else len(set(selected.folds) - {TEST}),
-        "labels": len(selected.fitted.rows),
+        "chosen": selected.finetuned or selected.chosen,
+        "folds": 0 if is_held_out else len(set(selected.folds) - {TEST}),
+        "labels": len(selected.fitted.rows if selected.learned is None else selected.learned),
         "classes": len(selected.head.classes),
         "counted_as_zero": sorted(set(scored.names) - measured),
         "not_scored": sorted(set(selected.head.classes) - set(scored.names)),
         "related_across_units": int(is_cut[scored.rows].sum()),
+        "screen": selected.screen and screen_facts(selected, probe),
         "estimate": None,
     }
     if len(measured) < 2:
         return facts
 
-    widening, worth = 1.0 if selected.is_tested else CROSS_VALIDATED, selected.worth
+    widening, worth = 1.0 if is_held_out else CROSS_VALIDATED, selected.worth
     low, high = macro_f1_interval(scored.names, [guesses], scored.units, widening, worth)
     score = scores(scored.names, guesses, worth)["macro_f1"]
     estimate = dict(zip(ESTIMATE, (score, low, high, len(guesses), len(set(scored.units))), strict=True))
@@ -66,18 +68,24 @@ def verdict(selected: Selected, prefix: str, sets: FeatureSets, is_cut: np.ndarr
         differing = int((ours != theirs).sum())
         return macro_f1_gain(scored.names, ours, theirs, scored.units, widening, worth) | {"differing": differing}
 
+    unweighed = scores(scored.names, guesses)["macro_f1"]
+    facts |= {"estimate": estimate, "unweighed": unweighed, "against": {}, "curve": []}
+    if not selected.rivals:
+        return facts
+
+    # Heads are compared as they are, with no threshold.
+    plain = np.array(selected.head.classes, object)[selected.logits.argmax(dim=1).numpy()][selected.is_scored]
     (trained, ours), (twin, theirs), *frozen = selected.rivals.items()
     is_frozen = torch.equal(gather(sets[trained], scored.rows[:100]), gather(sets[twin], scored.rows[:100]))
-    against = {"twin": None if is_frozen else gain(ours, theirs)}
+    against = {"twin": None if is_frozen else gain(ours, theirs), "features": trained}
+    if selected.chosen not in (trained, twin):
+        against["usual"] = gain(plain, ours)
     for name, theirs in frozen:
-        against["frozen"] = {"features": name} | gain(guesses, theirs)
-    curve = []
-    for labels, own in (selected.curve | {facts["labels"]: guesses}).items():
+        against["frozen"] = {"features": name} | gain(plain, theirs)
+    for labels, own in (selected.curve | {facts["labels"]: plain}).items():
         low, high = macro_f1_interval(scored.names, [own], scored.units, widening, worth)
-        curve.append(
-            {"labels": labels, "macro_f1": scores(scored.names, own, worth)["macro_f1"], "low": low, "high": high}
-        )
+        score = scores(scored.names, own, worth)["macro_f1"]
+        facts["curve"].append({"labels": labels, "macro_f1": score, "low": low, "high": high})
     if selected.curve:
-        against["half"] = gain(guesses, selected.curve[max(selected.curve)])
-    unweighed = scores(scored.names, guesses)["macro_f1"]
-    return facts | {"estimate": estimate, "unweighed": unweighed, "against": against, "curve": curve}
+        against["half"] = gain(plain, selected.curve[max(selected.curve)])
+    return facts | {"against": against}

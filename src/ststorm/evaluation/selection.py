@@ -24,12 +24,12 @@ FEW = 300  # labels; up to here folds are smaller, so that each fit loses fewer 
 def select_heads(
     sets: FeatureSets, benchmark: Benchmark, probe: ProbeParams, seed: int
 ) -> tuple[str, dict[str, Selected]]:
-    """The encoder ("" or "untrained_"), and a head for each task that has labels of two classes to learn from."""
+    """The encoder, as `source_of` names it, and a head for each task that has labels of two classes to learn from."""
     divided = {task: divide(benchmark, task) for task in benchmark.labels}
     fitted = {task: own for task, (own, _) in divided.items() if len(set(own.names)) > 1}
-    prefix, features = choose_features(sets, fitted)
+    encoder, features = choose_features(sets, fitted)
     if not fitted:
-        return prefix, {}
+        return encoder, {}
     tested = {task: divided[task][1] for task in fitted}
     fold_of = _shared_folds(benchmark, fitted, all(len(test.rows) for test in tested.values()), seed)
     choices = {}
@@ -38,14 +38,14 @@ def select_heads(
         # The choice is part of what a fold scores, unless the test split gives every score.
         is_scored = any(not len(test.rows) for test in tested.values())
         usable = {task: own for task, own in rest.items() if len(own.rows)}
-        choices[fold] = choose_features(sets, usable) if is_scored else (prefix, features)
+        choices[fold] = choose_features(sets, usable) if is_scored else (encoder, features)
 
     selected = {}
     for task in track(fitted, len(fitted), "fitting the model"):
-        chosen = {fold: encoder + own.get(task, features[task]) for fold, (encoder, own) in choices.items()}
-        chosen[TEST] = prefix + features[task]
+        chosen = {fold: own.get(task, features[task]) for fold, (_, own) in choices.items()}
+        chosen[TEST] = features[task]
         selected[task] = CrossValidation(sets, benchmark, task, *divided[task], fold_of, probe).select(chosen)
-    return prefix, selected
+    return encoder, selected
 
 
 def divide(benchmark: Benchmark, task: str) -> tuple[Labelled, Labelled]:

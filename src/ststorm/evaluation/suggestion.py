@@ -11,10 +11,12 @@ from torch.nn import functional as F
 from ststorm.config import ProbeParams
 from ststorm.data.splits import uniform
 from ststorm.encoders.features import FeatureSets, gather
+from ststorm.evaluation.choice import choose_features
 from ststorm.evaluation.fitting import MAX_POOL, HeadFitter
 from ststorm.evaluation.protocol import Benchmark
 from ststorm.evaluation.selection import divide
 from ststorm.evaluation.self_training import Unlabelled, margins
+from ststorm.evaluation.tables import usual_features
 
 RANDOM, UNUSUAL = 0.2, 0.1  # shares of the picks
 MAX_CANDIDATES = 2000
@@ -39,7 +41,7 @@ def suggest(
 
     Random picks come from the held-out splits and chosen ones from training, so that those stay a fair sample.
     """
-    splits, features = benchmark.splits, "fused" if "fused" in sets else "content"
+    splits, features = benchmark.splits, _best_features(sets, benchmark)
     is_labelled = (benchmark.labels != "").any(axis=1).to_numpy()
     rows = np.flatnonzero(is_open & splits.sampled & splits.split.isin(["train", "validation", "test"]) & ~splits.given)
     rows = rows[uniform(splits.sha[rows], f"{seed}/suggest").argsort()]
@@ -71,6 +73,14 @@ def suggest(
         why[(why == "doubt") & opinion.is_rare[places]] = "rare"
     guesses = {f"guess/{task}": opinion.guesses[places] for task, opinion in known.items()}
     return pd.DataFrame({"why": why} | guesses, rows[places])
+
+
+def _best_features(sets: FeatureSets, benchmark: Benchmark) -> str:
+    """Spots, once the labels show that the answer lies in them."""
+    usual, fitted = usual_features(sets), [divide(benchmark, task)[0] for task in benchmark.labels]
+    if "spots" not in sets or not fitted or len(set(fitted[0].names)) < 2:
+        return usual
+    return choose_features({name: sets[name] for name in (usual, "spots", "fused_spots")}, {"": fitted[0]})[1][""]
 
 
 def _ask(

@@ -4,6 +4,10 @@ from typing import Any
 
 Verdict = dict[str, Any] | None  # of `outcomes.verdict`; None where no head could be fitted
 MAX_NAMES = 8
+READ_INSTEAD = {
+    "spots": "each picture's most unusual patches",
+    "fused_spots": "each picture's most unusual patches, as well as the whole of it",
+}
 FEW_PER_CLASS = 30  # with fewer labels, a rare class may well have none
 
 
@@ -12,9 +16,11 @@ def about_score(task: str, verdict: Verdict) -> list[str]:
     if not verdict:
         return [
             f"The saved model cannot predict {task} yet.",
-            "It needs labels of two classes outside your test split.",
+            "Outside your test split, it needs labels of two classes, or of good examples alone in 8 units.",
         ]
     estimate, labels = verdict["estimate"], verdict["labels"]
+    if verdict["chosen"] == "oddity" and not estimate:
+        return [f"For {task}, the saved model says how unusual an image is, from {labels} good examples."]
     if not estimate:
         return [
             f"The saved model predicts {task} from {labels} labels, but cannot be scored yet.",
@@ -37,7 +43,9 @@ def about_score(task: str, verdict: Verdict) -> list[str]:
             f"That allows for the labelled images being {kind} than the rest: "
             f"as they stand, they score {100 * verdict['unweighed']:.0f}."
         )
-    if verdict["classes"] * FEW_PER_CLASS > labels:
+    if verdict["chosen"] == "oddity":
+        sentences.append("Those labels are all of one class, so it tells only that class from anything unusual.")
+    elif verdict["classes"] * FEW_PER_CLASS > labels:
         sentences.append(
             f"It covers the {verdict['classes']} classes labelled so far; any class with no label yet would lower it."
         )
@@ -53,26 +61,69 @@ def about_score(task: str, verdict: Verdict) -> list[str]:
     return sentences
 
 
+def about_screen(verdict: Verdict) -> list[str]:
+    """What the saved threshold catches, what that costs, and whether enough units support it."""
+    if not (verdict and (screen := verdict["screen"])):
+        return []
+    sentences = [f"It flags an image as {_listed(screen['classes'])} from a score of {screen['threshold']:.3g}."]
+    if screen["caught"] is not None:
+        asked = f", where {screen['catch']:.0%} was asked" if "catch" in screen else ""
+        sentences.append(
+            f"That caught {screen['caught']:.0%} of them{asked}; from {screen['units']} independent units, "
+            f"the true share may be as low as {screen['caught_low']:.0%}."
+        )
+    if screen["false_alarms"] is not None:
+        auroc = f" The score's AUROC is {screen['auroc']:.3f}." if "auroc" in screen else ""
+        sentences.append(f"It flagged {screen['false_alarms']:.0%} of the other images.{auroc}")
+    if screen["chosen_on"] < screen["needed"]:
+        effect = "miss more than was asked" if "catch" in screen else "flag more good images than was asked"
+        sentences.append(
+            f"Too few units support this threshold: it was chosen on {screen['chosen_on']}, and takes at least "
+            f"{screen['needed']}. Expect it to {effect}."
+        )
+    return sentences
+
+
 def about_features(verdict: Verdict, pretrained: bool) -> list[str]:
     """What pretraining added, and how a frozen model compares, each with the same head on the same images."""
-    if not (verdict and verdict["estimate"]):
+    if not (verdict and verdict["estimate"]) or verdict["chosen"] == "oddity":
         return []
-    features, against = verdict["chosen"].removeprefix("untrained_"), verdict["against"]
+    chosen, against = verdict["chosen"], verdict["against"]
+    if chosen.startswith("from_"):
+        return [f"It is the fine-tuned network {chosen}, which clearly beat the frozen encoder on validation images."]
+    features = against["features"]
     twin = "the published weights that it started from" if pretrained else "the untrained encoder"
-    if against["twin"] is None:
-        sentences = [
-            f"It reads the {features} features, which pretraining leaves frozen, so pretraining added nothing."
-        ]
+    if "usual" in against:
+        read = READ_INSTEAD.get(chosen, f"the frozen model {chosen}, in place of the pretrained encoder")
+        sentences = [f"It reads {read}. That {_comparison(against['usual'], f'the {features} features')}."]
     else:
-        when = "before" if verdict["chosen"].startswith("untrained_") else "after"
-        sentences = [
-            f"It reads the {features} features of the encoder {when} pretraining.",
-            f"On those features, pretraining {_comparison(against['twin'], twin)}.",
-        ]
-    if frozen := against.get("frozen"):
+        when = "before" if chosen.startswith("untrained_") else "after"
+        sentences = [f"It reads the {features} features of the encoder {when} pretraining."]
+    if against["twin"] is None:
+        sentences.append(f"Pretraining leaves the {features} features frozen, so there it added nothing.")
+    else:
+        sentences.append(f"On the {features} features, pretraining {_comparison(against['twin'], twin)}.")
+    if "frozen" not in against:
+        return [*sentences, "To compare with a frozen model: dvc exp run -S 'baselines.models=[resnet18.a1_in1k]'"]
+    if (frozen := against["frozen"])["features"] != chosen:
         rival = f"the best frozen pretrained features, {frozen['features']}"
-        return [*sentences, f"The saved model {_comparison(frozen, rival)}."]
-    return [*sentences, "To compare with a frozen model: dvc exp run -S 'baselines.models=[resnet18.a1_in1k]'"]
+        sentences.append(f"The saved model {_comparison(frozen, rival)}.")
+    return sentences
+
+
+def about_compact(task: str, verdict: dict[str, Any]) -> list[str]:
+    """`verdict` may also hold its teacher's score on the same images, and their `agreement`."""
+    sentences = [f"For {task}, the compact model cannot be scored: too few held-out images have labels."]
+    if estimate := verdict["estimate"]:
+        score, low, high = (f"{100 * estimate[key]:.0f}" for key in ("macro_f1", "low", "high"))
+        teacher = f", where its teacher scores {100 * verdict['teacher']:.0f}" if "teacher" in verdict else ""
+        sentences = [
+            f"For {task}, the compact model scores {score} macro-F1 ({low} to {high}) on {estimate['images']} "
+            f"held-out images in {estimate['units']} units{teacher}."
+        ]
+    if verdict.get("agreement") is not None:
+        sentences.append(f"The two give the same class to {verdict['agreement']:.0%} of all held-out images.")
+    return sentences + about_screen(verdict)
 
 
 def about_labels(verdict: Verdict) -> list[str]:

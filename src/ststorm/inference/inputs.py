@@ -28,9 +28,13 @@ class Item(NamedTuple):
 
 
 class Block(NamedTuple):
-    names: list[str]
+    items: list[Item]
     pixels: np.ndarray  # uint8 [images, side, side, 3]; black where there is an error
     errors: list[str]
+
+    @property
+    def names(self) -> list[str]:
+        return [item.name for item in self.items]
 
 
 def list_items(pictures: Pictures, root: Path | None = None) -> list[Item]:
@@ -100,4 +104,4 @@ def read_blocks(
         for number, part in enumerate(parts, 1):
             pixels, errors = zip(*(coming or pool.map(read, part)), strict=True)
             coming = pool.map(read, items[number * size : (number + 1) * size]) if ahead else None
-            yield Block([item.name for item in part], np.stack(pixels), list(errors))
+            yield Block(part, np.stack(pixels), list(errors))

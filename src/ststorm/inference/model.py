@@ -1,7 +1,7 @@
 """What `ststorm.load` returns."""
 
 import os
-from collections.abc import Collection, Iterator
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Literal, TypeAlias
 
@@ -11,18 +11,20 @@ import torch
 from PIL import Image
 from torch.nn import functional as F
 
-from ststorm.data.augment import as_float, resize
-from ststorm.encoders.base import Features
-from ststorm.encoders.features import batch_size
+from ststorm.encoders.base import PATCHES
+from ststorm.encoders.spots import KEPT
 from ststorm.errors import InputError
 from ststorm.hardware import Hardware
 from ststorm.inference import export
-from ststorm.inference.inputs import Block, Item, Picture, Pictures, list_items, read_blocks
+from ststorm.inference.answers import Answer
+from ststorm.inference.explaining import Explanation, explain
+from ststorm.inference.inputs import Block, Item, Picture, Pictures, list_items
 from ststorm.inference.painting import stylize
+from ststorm.inference.running import Runner
 from ststorm.inference.saved import SavedModel
-from ststorm.progress import track
 
-Kind: TypeAlias = Literal["style", "content", "fused"]
+Kind: TypeAlias = Literal["style", "content", "fused", "spots"]
+ROWS_AT_ONCE = 256  # making a table costs as much as a small network's batch
 
 
 class Model:
@@ -36,8 +38,7 @@ class Model:
         self.description = self.saved.description
         # The heads were fitted to features of this precision.
         self.hardware = Hardware(device, "auto" if self.description.precision == "bf16" else "fp32")
-        with torch.no_grad():
-            self.hardware.place(self.saved.encoder)
+        self.runner = Runner(self.saved, self.hardware)
 
     @property
     def tasks(self) -> dict[str, list[str]]:
@@ -47,6 +48,13 @@ class Model:
     def predict(self, images: Pictures, probabilities: bool = False) -> pd.DataFrame:
         """A row per image: `path`, each task's class and confidence, `unfamiliar`, and `error`."""
         return pd.concat(self.predict_blocks(_some(list_items(images)), probabilities), ignore_index=True)
+
+    def explain(self, image: Picture, class_name: str | None = None, task: str | None = None) -> np.ndarray:
+        """float32 [height, width] over the whole upright picture: the evidence for a class, or the predicted."""
+        items = list_items(image)
+        if len(items) != 1:
+            raise InputError(f"explain takes one image, not {len(items)}")
+        return self.explain_item(items[0], class_name, task).heat
 
     def embed(self, images: Pictures, features: Kind | None = None) -> np.ndarray:
         """float32 [images, width]; by default style, if the model has it. A bad image raises."""
@@ -63,38 +71,46 @@ class Model:
 
     def export_onnx(self, path: str | os.PathLike[str]) -> float:
         """Returns the largest difference from PyTorch that onnxruntime gave."""
-        return export.to_onnx(self.saved, Path(path))
+        return export.to_onnx(self.runner, Path(path))
 
     def export_backbones(self, folder: str | os.PathLike[str]) -> list[Path]:
         """A folder for each timm network, which `timm.create_model("local-dir:...")` loads."""
         return export.to_timm(self.saved, Path(folder))
 
+    def explain_item(self, item: Item, class_name: str | None = None, task: str | None = None) -> Explanation:
+        return explain(self.runner, item, class_name, task)
+
     def predict_blocks(self, items: list[Item], probabilities: bool = False) -> Iterator[pd.DataFrame]:
         if not self.tasks:
             raise InputError("this model was trained with no labels, so it can embed and search but not predict")
-        for block, features in self._encode(items, self.saved.deciding_branches):
-            answers, novelty = self.saved.classify(features)
-            columns: list[tuple[str, pd.Series]] = []
-            for (task, classes), (picked, chances) in zip(self.tasks.items(), answers, strict=True):
-                columns.append((task, pd.Series(np.array(classes, object)[picked.numpy()], dtype="string")))
-                columns.append((f"{task}_confidence", pd.Series(chances.gather(1, picked[:, None])[:, 0].numpy())))
-                if probabilities:
-                    columns += [(f"{task}={name}", pd.Series(chances[:, n].numpy())) for n, name in enumerate(classes)]
+        for names, causes, answers, novelty in self.runner.answers(items, ROWS_AT_ONCE):
+            columns = [
+                column
+                for (task, classes), found in zip(self.tasks.items(), answers, strict=True)
+                for column in _task_columns(task, classes, found, probabilities)
+            ]
             columns.append(("unfamiliar", pd.Series((novelty > 1).numpy(), dtype="boolean")))
-            errors = pd.Series(block.errors, dtype="string")
+            errors = pd.Series(causes, dtype="string")
             read = [(name, values.where(errors == "")) for name, values in columns]
-            yield _table([("path", pd.Series(block.names, dtype="string")), *read, ("error", errors)])
+            yield _table([("path", pd.Series(names, dtype="string")), *read, ("error", errors)])
 
     def embed_blocks(self, items: list[Item], kind: Kind | None = None) -> Iterator[tuple[Block, np.ndarray]]:
         """Rows that could not be read are NaN."""
-        spaces = list(self.description.spaces)
-        branches = spaces if kind == "fused" else [kind or spaces[0]]
-        if not set(branches) <= set(spaces) or (kind == "fused" and len(spaces) == 1):
-            allowed = ", ".join([*spaces, "fused"] if len(spaces) > 1 else spaces)
-            raise InputError(f"this {self.description.method} model has no {kind} features; allowed: {allowed}")
-        for block, features in self._encode(items, branches):
-            sets = self.saved.vectors(features)
-            vectors = torch.cat([self.saved.space(name).embed(sets[name][0]) for name in branches], dim=1).numpy()
+        saved, spaces = self.saved, list(self.description.spaces)
+        allowed = spaces + ["fused"] * (len(spaces) > 1) + ["spots"] * bool(saved.spots)
+        if kind and kind not in allowed:
+            raise InputError(
+                f"this {self.description.method} model has no {kind} features; allowed: {', '.join(allowed)}"
+            )
+        in_detail = kind == "spots" and "detail" in saved.spots
+        branches = [PATCHES] if kind == "spots" else spaces if kind == "fused" else [kind or spaces[0]]
+        for block, features in self.runner.features(items, [] if in_detail else branches, in_detail):
+            if kind == "spots":
+                spots = features if in_detail else saved.pool("whole", saved.kept_whole(features))
+                vectors = F.normalize(spots["spots"][:, :-KEPT]).numpy()  # what kinds they are, and not how unusual
+            else:
+                sets = saved.vectors(features)
+                vectors = torch.cat([saved.space(name).embed(sets[name][0]) for name in branches], dim=1).numpy()
             vectors[np.array(block.errors) != ""] = np.nan
             yield block, vectors
 
@@ -107,17 +123,15 @@ class Model:
         found = pd.DataFrame({"path": [item.name for item in items], "similarity": nearness.numpy()})
         return found.dropna().nlargest(top, "similarity")
 
-    @torch.no_grad()
-    def _encode(self, items: list[Item], branches: Collection[str]) -> Iterator[tuple[Block, Features]]:
-        about, hardware = self.description, self.hardware
-        size = batch_size(about.image_size, hardware)
-        # On a CPU, decoding meanwhile would leave the network's threads waiting for one another.
-        blocks = read_blocks(items, about.stored_side, about.margins, size, ahead=hardware.is_gpu)
-        for block in track(blocks, -(-len(items) // size), "reading images"):
-            with hardware.autocast():
-                images = resize(as_float(hardware.upload(torch.from_numpy(block.pixels))), about.image_size)
-                features = self.saved.encoder(images, branches)
-            yield block, {name: values.float().cpu() for name, values in features.items()}
+
+def _task_columns(task: str, classes: list[str], found: Answer, every_class: bool) -> Iterator[tuple[str, pd.Series]]:
+    yield task, pd.Series(np.array(classes, object)[found.picked.numpy()], dtype="string")
+    yield f"{task}_confidence", pd.Series(found.probabilities.gather(1, found.picked[:, None])[:, 0].numpy())
+    if found.score is not None and found.flagged is not None:
+        yield f"{task}_score", pd.Series(found.score.numpy())
+        yield f"{task}_flagged", pd.Series(found.flagged.numpy(), dtype="boolean")
+    for number, name in enumerate(classes if every_class else []):
+        yield f"{task}={name}", pd.Series(found.probabilities[:, number].numpy())
 
 
 def _some(items: list[Item]) -> list[Item]:

@@ -26,6 +26,10 @@ def record(splits: pd.DataFrame, fitted: list[np.ndarray], images: Store, cache:
     return table.to_parquet()
 
 
+def labelled_shas(recorded: bytes | None) -> list[str]:
+    return pd.read_parquet(io.BytesIO(recorded)).query("labelled").sha.tolist() if recorded else []
+
+
 def trained_on(recorded: bytes, shas: pd.Series, images: Store) -> np.ndarray:
     """For each image: "labelled", "unlabelled" if only pretraining saw it, or "" if it is new."""
     table, sketches = pd.read_parquet(io.BytesIO(recorded)), summarise(images, _sketches, None)

@@ -10,17 +10,27 @@ from torch import nn
 from ststorm.encoders.spaces import FeatureSpace
 from ststorm.networks.heads import Head
 
-# 2 added `edges` to an encoder's spec; 3 `backbone_statistics`, `extra_statistics` and `mean_patch`; 4 `TokenEncoder`.
+# 2 added `edges` to an encoder's spec; 3 `backbone_statistics`, `extra_statistics` and `mean_patch`;
+# 4 `TokenEncoder`, spots and screens.
 FORMAT_VERSION = 4
 TRAINED_ON = "trained_on.parquet"
+SPOTS = {"whole": "spots-whole.safetensors", "detail": "spots-detail.safetensors"}  # by how a picture is read
+
+
+class Screen(BaseModel):
+    """An image is flagged if these classes' probabilities add up to at least the threshold."""
+
+    classes: list[str]
+    threshold: float
 
 
 class Task(BaseModel):
     name: str
-    features: Literal["style", "content", "fused"]
+    features: Literal["style", "content", "fused", "spots", "fused_spots", "oddity"]
     head: str
     widths: list[int]
     classes: list[str]
+    screen: Screen | None = None
 
 
 class Description(BaseModel):
@@ -32,6 +42,7 @@ class Description(BaseModel):
     data_hash: str
     image_size: int
     stored_side: int  # pictures are squeezed to this square, then shrunk to `image_size`
+    detail_size: int = 0  # for spots they keep their shape, with at most this long side
     margins: list[float]
     precision: str
     style_features: str

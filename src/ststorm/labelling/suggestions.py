@@ -11,13 +11,13 @@ from ststorm.data.files import fold
 from ststorm.data.labels.given import given_tasks, read_given, with_given
 from ststorm.errors import InputError
 from ststorm.evaluation.protocol import Benchmark
-from ststorm.evaluation.stored import open_features
 from ststorm.evaluation.suggestion import suggest
 from ststorm.inference.overwriting import replacing, require_replaceable
 from ststorm.inference.writers import write_table
 from ststorm.labelling.page import guess_column, render_page, saved_name
 from ststorm.params import read_params
 from ststorm.stages import files
+from ststorm.stages.candidates import probed_features
 
 
 def write_suggestions(count: int, out: Path) -> list[str]:
@@ -29,10 +29,10 @@ def write_suggestions(count: int, out: Path) -> list[str]:
         raise InputError(f"{out} would lie among the data: choose a place outside data/")
     for path in (out, page):
         require_replaceable(path, "suggest")
-    if not all(path.exists() for path in (files.MANIFEST, files.SPLITS, files.EMBED / "settings.json")):
+    if not all(path.exists() for path in (files.MANIFEST, files.SPLITS, files.EMBED / "settings.json", files.SPOTS)):
         raise InputError("the images have no features yet: run `dvc repro` first")
 
-    manifest, splits, sets = pd.read_parquet(files.MANIFEST), pd.read_parquet(files.SPLITS), open_features(files.EMBED)
+    manifest, splits, sets = pd.read_parquet(files.MANIFEST), pd.read_parquet(files.SPLITS), probed_features()
     keys, embedded = np.load(files.IMAGES / "rows.npy"), sets["content"][0]
     if not np.array_equal(keys, embedded.keys[: len(keys)]) or not manifest.sha.equals(splits.sha):
         raise InputError("the images have changed since their features were made: run `dvc repro` first")

@@ -26,6 +26,8 @@ def create_timm(name: str, pretrained: bool, file: Path | None = None, **options
     source = {"pretrained_cfg_overlay": {"file": str(file), "custom_load": False}} if file else {}
     try:
         return timm.create_model(name, pretrained=pretrained, num_classes=0, **source, **options)
+    except (TypeError, AssertionError) as error:  # a network that is built otherwise than its name suggests
+        raise InputError(f"{name} cannot be used here: {error}") from error
     except (OSError, RuntimeError, SafetensorError, pickle.UnpicklingError) as error:
         advice = f" With no network, put its weights in {WEIGHTS}/{name}.safetensors" if pretrained and not file else ""
         raise InputError(f"cannot load {file or name}: {str(error).splitlines()[0].rstrip('.:')}.{advice}") from error
@@ -49,15 +51,32 @@ def is_plain_vit(name: str) -> bool:
     return name.startswith(("vit_", "deit_", "deit3_")) and "relpos" not in name
 
 
+def _any_size_options(name: str) -> dict[str, Any]:
+    if is_plain_vit(name) or name.startswith("eva"):
+        return {"dynamic_img_size": True, "dynamic_img_pad": True}
+    return {"strict_img_size": False} if name.startswith("swin_") else {}
+
+
+def patch_features(maps: list[Tensor]) -> Tensor:
+    """[batch, height, width, channels]: a middle map, for texture, beside a deep one, for its setting."""
+    middle, last = maps[len(maps) // 2], maps[-1]
+    if len(maps) > 2 and middle.shape[1] != last.shape[1]:  # maps that widen also shrink, and the last is too coarse
+        last = F.interpolate(maps[-2], middle.shape[-2:], mode="nearest")
+    return torch.cat([middle.permute(0, 2, 3, 1), last.permute(0, 2, 3, 1)], dim=3)
+
+
 class Backbone(nn.Module):
     def __init__(self, name: str, pretrained: bool, whole_patches: bool = False) -> None:
         """With `whole_patches`, a ViT's images are resized to fit its patches, and not padded."""
         super().__init__()
-        self.options: dict[str, Any] = {"dynamic_img_size": True, "dynamic_img_pad": True} if is_plain_vit(name) else {}
+        self.options = _any_size_options(name)
         self.net = create_timm(name, pretrained, **self.options)
         self.normalise = Normalise(self.net.pretrained_cfg["mean"], self.net.pretrained_cfg["std"])
         self.pretrained = pretrained
-        self.patch = self.net.patch_embed.patch_size[0] if whole_patches and self.options else 1
+        is_vit = "dynamic_img_size" in self.options
+        self.stride: int = self.net.patch_embed.patch_size[0] if is_vit else 32
+        self.patch = self.stride if whole_patches and is_vit else 1
+        self.takes_any_size = bool(self.options) or not self.net.pretrained_cfg.get("fixed_input_size")
 
     def input_size(self, size: int) -> int:
         return self.patch * max(1, round(size / self.patch))
@@ -72,8 +91,8 @@ class Backbone(nn.Module):
 
     def forward(self, images: Tensor) -> tuple[Tensor, list[Tensor]]:
         """[batch, dim], and at most five maps [batch, channels, height, width], shallow to deep."""
-        if (size := self.input_size(images.shape[-1])) != images.shape[-1]:
-            images = F.interpolate(images, size, mode="bicubic")
+        if any(side % self.patch for side in images.shape[-2:]):
+            images = F.interpolate(images, [self.input_size(side) for side in images.shape[-2:]], mode="bicubic")
         images = self.normalise(images)
         if hasattr(self.net, "forward_intermediates"):
             last, maps = self.net.forward_intermediates(images)
@@ -89,8 +108,10 @@ class Backbone(nn.Module):
         """The vector's length and each map's [channels, height, width] for images of this size."""
         try:
             vector, maps = self.eval()(torch.zeros(1, 3, size, size))
-        except (AssertionError, RuntimeError) as error:
+        except (AssertionError, RuntimeError, TypeError, ValueError, AttributeError) as error:
             name = self.net.pretrained_cfg["architecture"]
-            raise InputError(f"{name} cannot take {size} px images: {error}") from error
+            raise InputError(f"{name} cannot take {size} px images: {' '.join(str(error).split())}") from error
+        if vector.ndim != 2 or any(feature_map.ndim != 4 for feature_map in maps):
+            raise InputError(f"{self.net.pretrained_cfg['architecture']} gives no feature maps to take style from")
         self.train()
         return vector.shape[1], [feature_map.shape[1:] for feature_map in maps]

@@ -42,9 +42,9 @@ class Head(nn.Module):
     sharpness: Tensor
     prior: Tensor
 
-    def __init__(self, kind: str, widths: list[int], classes: list[str]) -> None:
+    def __init__(self, head: str, widths: list[int], classes: list[str]) -> None:
         super().__init__()
-        self.spec = {"head": kind, "widths": widths, "classes": classes}
+        self.spec = {"head": head, "widths": widths, "classes": classes}
         self.classes = classes
         self.register_buffer("mean", torch.zeros(sum(widths)))
         self.register_buffer("spread", torch.ones(sum(widths)))
@@ -52,7 +52,7 @@ class Head(nn.Module):
         self.register_buffer("prior", torch.zeros(len(classes)))
         self.fusion = GatedFusion(widths) if len(widths) == 2 else nn.Identity()
         inputs = FUSED if len(widths) == 2 else widths[0]
-        self.classifier = mlp(inputs, *([HIDDEN] if kind == "mlp" else []), len(classes))
+        self.classifier = mlp(inputs, *([HIDDEN] if head == "mlp" else []), len(classes))
 
     def forward(self, features: Tensor) -> Tensor:
         return self.classifier(self.fusion((features - self.mean) / self.spread))

@@ -4,6 +4,7 @@ from typing import Any
 
 import torch
 from timm.layers import build_sincos2d_pos_embed
+from timm.models import VisionTransformer
 from torch import Tensor, nn
 from torch.nn import functional as F
 
@@ -36,6 +37,10 @@ class MaskedVit(nn.Module):
             options["embed_dim"] = width
         options["img_size"] = image_size
         self.net = create_timm(backbone, pretrained, **options)
+        if type(self.net) is not VisionTransformer or self.net.pos_embed is None:
+            raise InputError(
+                f"this method hides patches, which takes a plain ViT with a table of positions; {backbone} is not"
+            )
         self.patch: int = self.net.patch_embed.patch_size[0]
         self.side, self.edges = image_size // self.patch, edges
         if image_size % self.patch or self.side < 3:

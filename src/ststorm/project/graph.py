@@ -19,6 +19,8 @@ class Stage:
     name: str
     parents: list[str]
     trains: bool  # dvc.yaml gives it `meta.epochs` above 0
+    uses_gpu: bool  # it trains, or its `meta.gpu` is set
+    reads: list[str]  # `meta.reads`: stages whose outputs it reads without depending on them
 
 
 def read_graph(checkout: Checkout) -> list[Stage]:
@@ -32,10 +34,14 @@ def read_graph(checkout: Checkout) -> list[Stage]:
     except (DvcException, ValueError) as error:  # the latter for an impossible date
         read_params(checkout.path)  # if a param is the cause, this names it
         raise InputError(f"DVC cannot read the pipeline: {error}") from error
-    return [
-        Stage(names[stage], [names[parent] for parent in graph[stage]], bool((stage.meta or {}).get("epochs")))
-        for stage in TopologicalSorter(graph.adj).static_order()
-    ]
+    stages = []
+    for stage in TopologicalSorter(graph.adj).static_order():
+        meta, parents = stage.meta or {}, [names[parent] for parent in graph[stage]]
+        trains = bool(meta.get("epochs"))
+        stages.append(
+            Stage(names[stage], parents, trains, trains or bool(meta.get("gpu")), list(meta.get("reads", [])))
+        )
+    return stages
 
 
 def downstream(graph: list[Stage], names: set[str]) -> set[str]:

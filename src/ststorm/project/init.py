@@ -12,6 +12,7 @@ from ststorm.data.labels.catalog import Catalog, read_catalog
 from ststorm.data.labels.columns import named
 from ststorm.data.labels.given import GIVEN
 from ststorm.data.public_sets import PUBLIC_SETS
+from ststorm.data.tiles import choose_size
 from ststorm.errors import InputError
 from ststorm.params import override, preset, read_presets, validate, write_yaml
 from ststorm.project.source import copy_files, record_source, table_copies
@@ -23,8 +24,8 @@ MAX_EPOCHS = 100
 
 def init_project(
     project: Path, source: Path, preset_name: str, scratch: bool, overrides: dict[str, Any], weights: Sequence[str] = ()
-) -> Catalog:
-    """`weights` are local files of pretrained weights, each as `FILE` or `MODEL=FILE`."""
+) -> tuple[Catalog, str]:
+    """Returns what was found, and the sizes in words. `weights` are local files, each as `FILE` or `MODEL=FILE`."""
     source = source.resolve()
     if project.exists() and (not project.is_dir() or any(project.iterdir())):
         raise InputError(f"{project} already exists and is not empty")
@@ -44,10 +45,13 @@ def init_project(
     if catalog.label_files and (params.data.labels != "auto" or "data.labels" in inferred):
         inferred["data.labels"] = [tables[source / name] for name in catalog.label_files]  # their names in data/
     override(document, inferred | _folders(params.transfer.targets, overrides.get("stylize.styles")))
-    budget = read_presets()[document["preset"]].get("images_seen")
-    if budget and "train.epochs" not in overrides:
+    budgets, reason = read_presets()[document["preset"]], "as set"
+    if "images_seen" in budgets and "train.epochs" not in overrides:
         training_images = len(catalog.paths) * (1 - params.partition.test - params.partition.validation)
-        document["train"]["epochs"] = min(max(1, round(budget / training_images)), MAX_EPOCHS)
+        document["train"]["epochs"] = min(max(1, round(budgets["images_seen"] / training_images)), MAX_EPOCHS)
+    if "detail_megapixels" in budgets and "spots.size" not in overrides:
+        originals, pixels = [source / path for path in catalog.paths], budgets["detail_megapixels"] * 10**6
+        document["spots"]["size"], reason = choose_size(originals, params.data.image_size, pixels)
 
     with _all_or_nothing(project):
         given = [GIVEN] if (source / GIVEN).exists() else []  # the source is another project's data
@@ -64,7 +68,12 @@ def init_project(
         run(project, "git", "add", "-A")
     with suppress(InputError):  # with no git identity, the user's first commit does this
         run(project, "git", "commit", "-q", "-m", "Start the project")
-    return catalog
+    return catalog, _about_sizes(params.data.image_size, document["spots"]["size"], reason)
+
+
+def _about_sizes(image_size: int, size: int, reason: str) -> str:
+    detail = f"and for small spots at their own shape, up to {size} px" if size else "and not again for small spots"
+    return f"Pictures are read whole at {image_size} px, {detail} (spots.size: {reason})."
 
 
 def _name_deployments(project: Path) -> None:

@@ -2,11 +2,11 @@
 
 from typing import Any
 
-import numpy as np
 import pandas as pd
-from sklearn.metrics import roc_auc_score
+from sklearn.metrics import roc_auc_score, roc_curve
 
 from ststorm.evaluation.metrics import class_scores, scores
+from ststorm.evaluation.thresholds import threshold, units_needed
 
 Rows = list[dict[str, Any]]
 MAX_MATRIX, MAX_ROWS = 20, 40
@@ -28,7 +28,7 @@ def confusion(test: pd.DataFrame) -> pd.DataFrame:
 
 
 def rare_classes(predictions: pd.DataFrame, sensitivity: float) -> Rows:
-    """Each threshold is the highest that finds that share of the class's cross-validated images.
+    """Each threshold should find that share of the class, going by the cross-validated images.
 
     It is judged on the scored images, each by a threshold that its own fold had no part in.
     """
@@ -38,15 +38,20 @@ def rare_classes(predictions: pd.DataFrame, sensitivity: float) -> Rows:
         known, is_it = predictions[(predictions.fold >= 0) & (predictions.actual == name)], scored.actual == name
         if known.fold.nunique() < 2 or is_it.nunique() < 2:
             continue
-        without = {fold: _threshold(known[column][known.fold != fold], sensitivity) for fold in set(scored.fold)}
+        without = {}
+        for fold in {*scored.fold, -1}:
+            others = predictions[(predictions.fold >= 0) & (predictions.fold != fold)]
+            chances, is_wanted = others[column].to_numpy(), (others.actual == name).to_numpy()
+            without[fold] = threshold(chances, is_wanted, others.unit.to_numpy(), sensitivity)
         is_flagged = scored[column] >= scored.fold.map(without)
         rows.append(
             {
                 "name": name,
                 "units": scored.unit[is_it].nunique(),
                 "auroc": roc_auc_score(is_it, scored[column]),
-                "threshold": _threshold(known[column], sensitivity),
+                "threshold": without[-1],
                 "chosen_on": known.unit.nunique(),
+                "too_few": known.unit.nunique() < units_needed(sensitivity),
                 "sensitivity": is_flagged[is_it].mean(),
                 "specificity": 1 - is_flagged[~is_it].mean(),
             }
@@ -54,9 +59,10 @@ def rare_classes(predictions: pd.DataFrame, sensitivity: float) -> Rows:
     return rows
 
 
-def _threshold(chances: pd.Series, sensitivity: float) -> float:
-    caught = int(np.ceil(sensitivity * len(chances) - 1e-9))
-    return float(np.sort(chances)[-caught])
+def misses_and_alarms(test: pd.DataFrame) -> pd.DataFrame:
+    """The share of wanted images that each threshold misses, and the share of the others that it flags."""
+    alarms, caught, _ = roc_curve(test.wanted, test.score)
+    return pd.DataFrame({"false_alarms": alarms, "missed": 1 - caught})
 
 
 def by_column(test: pd.DataFrame, values: pd.Series) -> Rows:

@@ -56,6 +56,15 @@ def learning_curve(points: list[dict[str, float]]) -> bytes:
     return _svg(axes)
 
 
+def trade_off(rates: pd.DataFrame, false_alarms: float, missed: float) -> bytes:
+    """With a dot at the saved threshold."""
+    axes = _axes(4.6, 2.8)
+    axes.plot(100 * rates.false_alarms, 100 * rates.missed, color=COLOURS[0])
+    axes.plot(100 * false_alarms, 100 * missed, "o", color=COLOURS[3])
+    axes.set(xlabel="false alarms, per cent", ylabel="missed, per cent")
+    return _svg(axes)
+
+
 def long_form(history: list[dict[str, float]]) -> list[dict[str, float | str]]:
     """One point per record, so that `dvc plots` needs no list of each method's terms."""
     return [

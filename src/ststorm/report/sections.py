@@ -10,8 +10,10 @@ from ststorm.config import ReportParams
 from ststorm.data.labels.columns import named
 from ststorm.data.store import Store
 from ststorm.report import breakdowns, figures, spaces
+from ststorm.report.heat import Painter
 
-MISTAKES, QUERIES, NEIGHBOURS = 18, 5, 5
+MISTAKES, QUERIES, NEIGHBOURS = 12, 5, 5
+CATCHES = (0.5, 0.8, 0.9, 0.95, 1.0)
 MAX_SEARCHED, MAX_MAPPED = 3000, 500
 
 
@@ -23,14 +25,21 @@ class Images:
     labels: pd.DataFrame
     columns: pd.DataFrame  # everything that the label tables and folder names say
     store: Store | None  # None keeps every photograph out
+    painter: Painter | None = None
 
 
 def task_section(
-    scores: pd.DataFrame, predictions: pd.DataFrame, curve: list[dict[str, float]], images: Images, params: ReportParams
+    task: str,
+    scores: pd.DataFrame,
+    predictions: pd.DataFrame,
+    verdict: dict[str, Any],
+    images: Images,
+    params: ReportParams,
 ) -> dict[str, Any]:
     """`scores` are this task's, on the test split."""
     test, colours = predictions[predictions.scored], figures.feature_colours(list(scores.features.unique()))
-    doubted = suspects(predictions)
+    doubted, curve, screen, painter = suspects(predictions), verdict["curve"], verdict["screen"], images.painter
+    rates = breakdowns.misses_and_alarms(test) if screen and "auroc" in screen else None
     columns = [named(images.columns, name, "report.columns") for name in params.columns]
     return {
         "scores": {
@@ -41,14 +50,21 @@ def task_section(
         "class_count": test.actual.nunique(),
         "classes": breakdowns.per_class(test),
         "confusion": breakdowns.confusion(test),
-        "rare": breakdowns.rare_classes(predictions, params.sensitivity),
+        "rare": [] if screen else breakdowns.rare_classes(predictions, params.sensitivity),
         "slices": {column: breakdowns.by_column(test, images.columns[column]) for column in columns},
         "confidence": {"stated": test.confidence.mean(), "right": (test.actual == test.predicted).mean()},
         "curve": curve,
         "curve_chart": figures.learning_curve(curve) if len(curve) > 1 else None,
+        "trade_off": None if rates is None else figures.trade_off(rates, screen["false_alarms"], 1 - screen["caught"]),
+        "alarms_at": {}
+        if rates is None
+        else {catch: rates.false_alarms[rates.missed <= 1 - catch + 1e-9].min() for catch in CATCHES},
+        "examples": painter.examples(predictions, task) if painter else [],
         "suspect_count": len(doubted),
         "mistakes": [
-            mistake | {"path": images.paths[row], "photo": _photo(images, row)}
+            mistake
+            | {"path": images.paths[row], "photo": None}
+            | (painter.pair(row, task, mistake["predicted"]) if painter else {})
             for row, mistake in doubted.drop_duplicates("unit")[:MISTAKES].to_dict("index").items()
         ],
     }

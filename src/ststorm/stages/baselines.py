@@ -8,9 +8,14 @@ from ststorm.stages.inputs import probed_images
 
 
 def run(params: Params) -> None:
-    files.write_json(files.BASELINES / "models.json", params.baselines.models)
+    sizes = {}
     if params.baselines.models:
-        from ststorm.evaluation.baselines import embed_baselines  # with no baselines, PyTorch is not waited for
+        # With no baselines, PyTorch is not waited for.
+        from ststorm.encoders.weights import save_network
+        from ststorm.evaluation.baselines import embed_baselines
 
         manifest, (images, rows) = pd.read_parquet(files.MANIFEST), probed_images()
-        embed_baselines(params, files.DATA, manifest, images, rows, files.BASELINES, files.feature_cache())
+        encoders = embed_baselines(params, files.DATA, manifest, images, rows, files.BASELINES, files.feature_cache())
+        for name, (encoder, sizes[name]) in encoders.items():
+            save_network(encoder, files.BASELINES / f"{name}.safetensors")  # one of them may ship
+    files.write_json(files.BASELINES / "sizes.json", sizes)

@@ -31,11 +31,14 @@ ENCODERS = {"": PRETRAIN / "encoders/trained.safetensors", "untrained_": PRETRAI
 STYLIZER = PRETRAIN / "stylizer.safetensors"
 SNAPSHOTS = PRETRAIN / "encoders/snapshots"
 EMBED = OUTPUTS / "embed"
+SPOTS = OUTPUTS / "spots"
 BASELINES = OUTPUTS / "baselines"
 PROBE = OUTPUTS / "probe"
 CONFUSIONS = PROBE / "confusion"
 MODEL = OUTPUTS / "model"
 FINETUNE = OUTPUTS / "finetune"
+COMPACT = OUTPUTS / "compact"
+DISTILLATION = OUTPUTS / "distillation"
 TRANSFER = OUTPUTS / "transfer"
 
 

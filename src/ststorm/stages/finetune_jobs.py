@@ -1,56 +1,102 @@
-"""The `finetune` stage's work: one training for each task, start and label fraction."""
+"""The `finetune` stage's work: one training for each task, start, label fraction and rate."""
 
+from collections.abc import Iterator
+from dataclasses import dataclass
 from itertools import product
+from pathlib import Path
+from typing import Any
 
+import numpy as np
 import torch
-from safetensors.torch import save_file
 
 from ststorm.config import Params
 from ststorm.data.batches import ImageSet
 from ststorm.data.fractions import labelled_rows
-from ststorm.data.store import open_store
-from ststorm.encoders.weights import blank_network, load_network, plain_weights
-from ststorm.evaluation.finetuning import finetune, rank_images
+from ststorm.data.store import Store, open_store
+from ststorm.encoders.weights import blank_network, load_network, save_network
+from ststorm.evaluation.embedding import embed_twins
+from ststorm.evaluation.finetuning import Classifier, finetune, rank_images
+from ststorm.evaluation.held_out import labelled_in
+from ststorm.evaluation.metrics import scores
 from ststorm.evaluation.protocol import Benchmark
+from ststorm.hardware import Hardware
 from ststorm.progress import say
 from ststorm.stages import files
-from ststorm.stages.resuming import checkpoint_folder, earlier_choices, keep_choices
+from ststorm.stages.resuming import checkpoint_folder, keep_precision
 from ststorm.training.checkpoint import Checkpoint
 from ststorm.training.cluster import training_hardware
+from ststorm.training.loop import Plan
 from ststorm.training.memory import within_memory
 
 
+@dataclass
+class Job:
+    params: Params
+    benchmark: Benchmark
+    store: Store
+    hardware: Hardware
+    task: str
+    start: str
+    percent: int
+
+    @property
+    def name(self) -> str:
+        return f"{self.benchmark.labels.columns.get_loc(self.task)}_{self.start}_{self.percent}"
+
+    def train(self, checkpoints: Path) -> tuple[Classifier, list[str]]:
+        """At the rate that does best on the validation images, or with none at the first."""
+        rates, validation = self.params.finetune.rates, labelled_in(self.benchmark, self.task, "validation")
+        if len(rates) == 1 or not len(validation.rows):
+            return self._train_at(rates[0], checkpoints)
+        trained = (self._train_at(rate, checkpoints) for rate in rates)
+        return max(trained, key=lambda each: self.hardware.share(self._score(each, validation.rows)))
+
+    def records(self, trained: tuple[Classifier, list[str]]) -> Iterator[dict[str, Any]]:
+        for subset, (rows, _) in self.benchmark.subsets(self.task, len(self.store)).items():
+            keys = {"task": self.task, "features": f"from_{self.start}", "percent": self.percent, "subset": subset}
+            yield keys | self.benchmark.summarise(self.task, rows, [self._rank(trained, rows)]) | {"macro_f1_std": None}
+
+    def save(self, classifier: Classifier, classes: list[str]) -> None:
+        """With its features, if it could ship: a model has one encoder for all its tasks."""
+        folder = files.FINETUNE / self.name
+        save_network(classifier.encoder, files.fresh(folder / "encoder.safetensors"))
+        save_network(classifier.as_head(classes), folder / "head.safetensors")
+        if self.percent == 100 and len(self.benchmark.labels.columns) == 1:
+            encoders, rows = {"": folder / "encoder.safetensors"}, np.load(files.EMBEDDED)
+            embed_twins(encoders, self.store, rows, self.params, folder / "features", files.feature_cache())
+
+    def _train_at(self, rate: float, checkpoints: Path) -> tuple[Classifier, list[str]]:
+        params, settings = self.params, self.params.finetune
+        optimizer = settings.optimizer.model_copy(update={"lr": rate * settings.optimizer.lr})
+        say(
+            f"Fine-tuning for {self.task} from {self.start} weights: {self.percent}% of the labels, lr {optimizer.lr:g}"
+        )
+        torch.manual_seed(params.seed)
+        path = files.ENCODERS["untrained_" if self.start == "untrained" else ""]
+        encoder = blank_network(path) if self.start == "random" else load_network(path)
+        rows = labelled_rows(self.benchmark.fractions, self.task, self.percent)[0]
+        images, names = ImageSet(self.store, rows), self.benchmark.names(self.task)[rows]
+        plan = Plan(len(rows), settings.epochs, settings.batch_size, optimizer, params.seed, self.hardware.ranks)
+        checkpoint = Checkpoint(checkpoints / f"{self.name}_{rate}.pt")
+        return finetune(encoder, images, names, params.data.image_size, plan, params.probe, self.hardware, checkpoint)
+
+    def _rank(self, trained: tuple[Classifier, list[str]], rows: np.ndarray) -> np.ndarray:
+        return rank_images(*trained, ImageSet(self.store, rows), self.params.data.image_size, self.hardware)
+
+    def _score(self, trained: tuple[Classifier, list[str]], rows: np.ndarray) -> float:
+        return scores(self.benchmark.names(self.task)[rows], self._rank(trained, rows)[:, 0])["macro_f1"]
+
+
 def run_jobs(params: Params) -> None:
-    benchmark = Benchmark.read(files.LABELS, files.SPLITS, files.FRACTIONS)
-    store, size = open_store(files.IMAGES), params.data.image_size
-    hardware, records = training_hardware(params.train), []
-    tasks = [(number, task) for number, task in enumerate(benchmark.labels) if benchmark.can_fit(task)]
-    jobs = product(tasks, params.finetune.starts, params.finetune.fractions)
+    benchmark, store = Benchmark.read(files.LABELS, files.SPLITS, files.FRACTIONS), open_store(files.IMAGES)
+    hardware, records = training_hardware(params.train), list[dict[str, Any]]()
+    settings = product(filter(benchmark.can_fit, benchmark.labels), params.finetune.starts, params.finetune.fractions)
     with checkpoint_folder("finetune", hardware.rank) as folder, within_memory(hardware, "finetune.batch_size"):
-        hardware.precision = hardware.share(earlier_choices(folder).get("precision", hardware.precision))
-        if hardware.rank == 0:
-            keep_choices(folder, {"precision": hardware.precision})
-        for (number, task), start, percent in jobs:
-            say(f"Fine-tuning for {task} from {start} weights, with {percent}% of the labels")
-            torch.manual_seed(params.seed)
-            path, name = files.ENCODERS["untrained_" if start == "untrained" else ""], f"{number}_{start}_{percent}"
-            encoder = blank_network(path) if start == "random" else load_network(path)
-            rows = labelled_rows(benchmark.fractions, task, percent)[0]
-            images, names, checkpoint = (
-                ImageSet(store, rows),
-                benchmark.names(task)[rows],
-                Checkpoint(folder / f"{name}.pt"),
-            )
-            classifier, classes = finetune(
-                encoder, images, names, size, params.finetune, params.seed, hardware, checkpoint
-            )
-            if hardware.rank:
-                continue
-            weights = files.fresh(files.FINETUNE / f"{name}.safetensors")
-            save_file(plain_weights(classifier), weights, {"classes": "\n".join(classes)})
-            for subset, (scored, _) in benchmark.subsets(task, len(store)).items():
-                ranked = rank_images(classifier, classes, ImageSet(store, scored), size, hardware)
-                keys = {"task": task, "features": f"from_{start}", "percent": percent, "subset": subset}
-                records.append(keys | benchmark.summarise(task, scored, [ranked]) | {"macro_f1_std": None})
+        keep_precision(folder, hardware)
+        for job in (Job(params, benchmark, store, hardware, *each) for each in settings):
+            trained = job.train(folder)
+            if hardware.rank == 0:
+                records += job.records(trained)
+                job.save(*trained)
         if hardware.rank == 0:
             files.write_json(files.FINETUNE / "scores.json", records)

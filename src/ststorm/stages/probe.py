@@ -1,32 +1,30 @@
 """Score every feature set with few and with all labels, and save the best model."""
 
-import shutil
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
 from ststorm.config import Params
-from ststorm.data.store import open_store
 from ststorm.encoders.features import FeatureSets
 from ststorm.evaluation import wording
-from ststorm.evaluation.assembly import assemble
 from ststorm.evaluation.disentanglement import disentanglement_table
 from ststorm.evaluation.outcomes import held_out_predictions, verdict
 from ststorm.evaluation.protocol import Benchmark, evaluate
-from ststorm.evaluation.selection import select_heads
-from ststorm.evaluation.stored import open_baselines, open_features
-from ststorm.evaluation.tables import OWN_FEATURES, headlines
-from ststorm.inference import provenance
-from ststorm.inference.readout import write_readout
+from ststorm.evaluation.stored import open_baselines
+from ststorm.evaluation.tables import SPOT_FEATURES, headlines
+from ststorm.hardware import Hardware
 from ststorm.origin import origin
 from ststorm.progress import say
 from ststorm.stages import files
+from ststorm.stages.candidates import probed_features, write_model
+from ststorm.stages.choosing import best_candidate
 
 
 def run(params: Params) -> None:
     benchmark, probe = Benchmark.read(files.LABELS, files.SPLITS, files.FRACTIONS), params.probe
-    sets = open_features(files.EMBED) | open_baselines(files.BASELINES)
+    every = probed_features() | open_baselines(files.BASELINES)
+    sets = {name: parts for name, parts in every.items() if name not in SPOT_FEATURES}  # the papers have none
     scores = evaluate(sets, benchmark, probe)
     files.write_records(files.PROBE / "scores.json", scores)
     files.write_json(files.METRICS / "probe.json", headlines(scores, "test"))
@@ -34,7 +32,7 @@ def run(params: Params) -> None:
     table = disentanglement_table(sets, benchmark, scores, pd.read_parquet(files.MANIFEST).domain, probe)
     files.write_records(files.PROBE / "disentanglement.json", table)
     _show(scores)
-    _save_model(params, sets, benchmark)
+    _save_model(params, every, benchmark)
 
 
 def _show(scores: pd.DataFrame) -> None:
@@ -45,29 +43,24 @@ def _show(scores: pd.DataFrame) -> None:
 
 
 def _save_model(params: Params, sets: FeatureSets, benchmark: Benchmark) -> None:
-    splits = benchmark.splits
-    prefix, selected = select_heads(sets, benchmark, params.probe, params.partition.seed)
-    own: FeatureSets = {name: sets[prefix + name] for name in OWN_FEATURES if name in sets}
     facts = origin(Path()) | files.read_json(files.EMBED / "settings.json") | {"method": params.method}
-    description, readout = assemble(params, own, selected, splits, **facts)
-    fitted = [each.fitted.rows for each in selected.values()]
-    trained_on = provenance.record(splits, fitted, open_store(files.IMAGES), files.CACHE)
-    shutil.copyfile(files.ENCODERS[prefix], files.fresh(files.MODEL / "encoder.safetensors"))
-    shutil.copyfile(files.STYLIZER, files.MODEL / "stylizer.safetensors")
-    write_readout(files.MODEL, description, readout, trained_on)
+    hardware = Hardware("auto", "auto" if facts["precision"] == "bf16" else "fp32")  # as `predict` will take
+    candidate = best_candidate(params, sets, benchmark, hardware)
+    splits, selected = benchmark.splits, candidate.selected
+    write_model(files.MODEL, candidate, params, splits, hardware, facts)
 
     verdicts: dict[str, Any] = dict.fromkeys(benchmark.labels)  # None for a task with no head
     estimates = {}
     files.CONFUSIONS.mkdir(exist_ok=True)
     for number, task in enumerate(benchmark.labels):
         if task in selected:
-            verdicts[task] = verdict(selected[task], prefix, sets, splits.is_cut.to_numpy())
+            verdicts[task] = verdict(selected[task], sets, splits.is_cut.to_numpy(), params.probe)
             predictions = held_out_predictions(selected[task])
             predictions.to_parquet(files.predictions(number))
             files.write_records(files.confusion(number, task), predictions[predictions.scored][["actual", "predicted"]])
             if estimate := verdicts[task]["estimate"]:
                 estimates[task] = {name: round(value, 4) for name, value in estimate.items()}
-        say(" ".join(wording.about_score(task, verdicts[task])))
+        say(" ".join(wording.about_score(task, verdicts[task]) + wording.about_screen(verdicts[task])))
     files.write_json(files.PROBE / "verdicts.json", verdicts)
     files.write_json(files.METRICS / "model.json", estimates)
     if not verdicts:

@@ -39,6 +39,13 @@ def keep_choices(folder: Path, choices: dict[str, Any]) -> None:
     files.write_json(folder / CHOICES, choices)
 
 
+def keep_precision(folder: Path, hardware: Any) -> None:
+    """For a stage that chooses nothing else."""
+    hardware.precision = hardware.share(earlier_choices(folder).get("precision", hardware.precision))
+    if hardware.rank == 0:
+        keep_choices(folder, {"precision": hardware.precision})
+
+
 def clear_checkpoints(workspace: Path) -> None:
     """Not done by the training stage itself: DVC may yet fail to store its outputs, on a full disk."""
     for folder in (workspace / CHECKPOINTS).glob("*/"):

@@ -10,6 +10,7 @@ from mlflow.entities import RunInfo
 from ststorm.errors import InputError
 from ststorm.evaluation.metrics import scores
 from ststorm.inference.model import Model
+from ststorm.inference.provenance import labelled_shas
 from ststorm.tracking.runs import FAILURES, connect
 from ststorm.tracking.serving import save_mlflow_model
 
@@ -80,7 +81,8 @@ def _held_out_answers(champion: Model, seen: pd.DataFrame, images: pd.DataFrame,
     answers = pd.Series("", images.index, object)
     if "predicted" in seen and task == next(iter(champion.tasks)):
         answers[:] = images.sha.map(dict(zip(seen.sha, seen.predicted, strict=True))).fillna("")
-    is_new = ~images.unit.isin(images.unit[images.sha.isin(seen.sha)]) & (images.predicted != "")
+    learned = images.sha.isin(seen.sha) | images.sha.isin(labelled_shas(champion.saved.trained_on))
+    is_new = ~images.unit.isin(images.unit[learned]) & (images.predicted != "")
     if is_new.any():
         answers[is_new] = champion.predict(images.file[is_new])[task].fillna("").to_numpy(object)
     return answers

@@ -1,6 +1,7 @@
 """Set a method up for the loop, and keep its untrained twin."""
 
 import copy
+from typing import TypeVar
 
 import numpy as np
 import torch
@@ -20,6 +21,7 @@ from ststorm.training.memory import largest_batch
 from ststorm.training.step import to_device
 
 CALIBRATION_IMAGES = 512
+Frozen = TypeVar("Frozen", bound=Encoder)
 
 
 def prepare(params: Params, data: TrainingSet, bank: StyleBank, hardware: Hardware) -> tuple[Method, Plan]:
@@ -40,14 +42,14 @@ def prepare(params: Params, data: TrainingSet, bank: StyleBank, hardware: Hardwa
 
 
 @torch.no_grad()
-def frozen_copy(encoder: Encoder, images: ImageSet, size: int, hardware: Hardware) -> Encoder:
+def frozen_copy(encoder: Frozen, images: ImageSet, size: int, hardware: Hardware) -> Frozen:
     """A copy whose batch norms hold the statistics of whole training images.
 
     Random layers have no statistics yet, and trained ones have those of small, jittered crops.
     Layers with published statistics keep them.
     """
     frozen = copy.deepcopy(encoder).train()
-    norms = [net for net in frozen.modules() if isinstance(net, nn.BatchNorm2d) and net.training]
+    norms = [net for net in frozen.modules() if isinstance(net, nn.BatchNorm1d | nn.BatchNorm2d) and net.training]
     frozen.eval()
     for norm in norms:
         norm.reset_running_stats()

@@ -1,7 +1,7 @@
 BIN := $(CURDIR)/.venv/bin
 export PATH := $(BIN):$(PATH)
 
-.PHONY: run test quick lint docs install
+.PHONY: run test quick gpu lint docs install
 
 run: install
 	"$(BIN)/python" -m ststorm.sample
@@ -13,6 +13,11 @@ test: install
 
 quick: install
 	"$(BIN)/pytest" -n 2 --dist loadgroup -m "not slow"
+
+gpu: install
+	"$(BIN)/python" -c "from ststorm.hardware import Hardware; Hardware('cuda')"
+	"$(BIN)/pytest" tests/training/test_cuda.py
+	"$(BIN)/python" benchmarks/gpu.py
 
 lint: install
 	"$(BIN)/ruff" check .

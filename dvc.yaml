@@ -44,6 +44,9 @@ stages:
 
   stylize:
     cmd: ${run} stylize
+    meta:
+      gpu: ${stylize.stylizer}  # flows send a stage to the gpu pool if this is set
+      unless: fourier
     params:
       - params.yaml: [preset, stylize, partition.seed, train.device, train.precision]
       - ststorm.lock: [stages.stylize]
@@ -61,7 +64,7 @@ stages:
   pretrain:
     cmd: ${run} pretrain
     meta:
-      epochs: ${train.epochs}  # flows send a stage with epochs to the gpu pool
+      epochs: ${train.epochs}  # and one that has epochs
     params:
       - params.yaml: [preset, method, "${method}", seed, model, train, loss, data.image_size, stylize.strength]
       - ststorm.lock: [stages.pretrain]
@@ -70,8 +73,10 @@ stages:
 
   embed:
     cmd: ${run} embed
+    meta: {gpu: true}
     params:
-      - params.yaml: [probe.style_features, probe.token_weights, data.image_size, train.device, train.precision]
+      - params.yaml: [probe.style_features, probe.token_weights, data.image_size,
+          train.device, train.devices, train.precision]
       - ststorm.lock: [stages.embed]
     deps:
       - outputs/images
@@ -83,8 +88,11 @@ stages:
 
   spots:  # it reads the files in data/, whose content outputs/images stands for
     cmd: ${run} spots
+    meta:
+      gpu: true
+      reads: [data.dvc, ingest]  # a worker needs these too
     params:
-      - params.yaml: [spots.size, data.image_size, data.margins, train.device, train.precision]
+      - params.yaml: [spots.size, data.image_size, data.margins, train.device, train.devices, train.precision]
       - ststorm.lock: [stages.spots]
     deps:
       - outputs/images
@@ -96,6 +104,9 @@ stages:
 
   baselines:
     cmd: ${run} baselines
+    meta:
+      gpu: ${baselines.models}
+      reads: [data.dvc]
     params:
       - params.yaml: [baselines.models, data.image_size, data.margins, train.device, train.precision]
       - ststorm.lock: [stages.baselines]
@@ -153,8 +164,8 @@ stages:
   compact:
     cmd: ${run} compact
     meta:
-      gpu: ${compact.backbone}  # and one for which this is set
-      reads: [data.dvc]  # what a worker needs beside the stage's deps
+      gpu: ${compact.backbone}
+      reads: [data.dvc]
     params:
       - params.yaml: [preset, compact, probe, seed, model.pretrained, data.image_size, data.margins,
           train.device, train.devices, train.precision]
@@ -186,8 +197,11 @@ stages:
 
   transfer:
     cmd: ${run} transfer
+    meta:
+      gpu: ["${transfer.targets}", "${train.snapshots}"]  # if either is set
     params:
-      - params.yaml: [preset, transfer, probe, data.image_size, train.device, train.epochs, train.precision]
+      - params.yaml: [preset, transfer, probe, data.image_size,
+          train.device, train.devices, train.epochs, train.precision]
       - ststorm.lock: [stages.transfer]
     deps:
       - outputs/images
@@ -200,8 +214,6 @@ stages:
       - outputs/probe/scores.json
       - outputs/targets
     outs: [outputs/transfer]
-    metrics:
-      - metrics/transfer.json: {cache: false}
 
   report:
     cmd: ${run} report
@@ -211,7 +223,6 @@ stages:
     deps:
       - metrics/model.json
       - metrics/probe.json
-      - metrics/transfer.json
       - metrics/validation.json
       - outputs/distillation
       - outputs/embed
@@ -232,6 +243,7 @@ stages:
       - metrics/compact.json: {cache: false}
       - metrics/finetune.json: {cache: false}
       - metrics/pretrain.json: {cache: false}
+      - metrics/transfer.json: {cache: false}
 
 plots:
   - outputs/curves.json: {template: plots/curves.json, x: epoch, y: value, title: Training}

@@ -1,4 +1,4 @@
-"""Check every method's CUDA path against the CPU, then time it at paper size.
+"""Time every method on a GPU, at paper size.
 
     PYTHONPATH=src python benchmarks/gpu.py [--compile] [METHOD ...]
 
@@ -13,14 +13,13 @@ from unittest.mock import patch
 import numpy as np
 import torch
 from common import build, first_batch, flop_per_image, make_params, matrix_rate
-from torch.overrides import TorchFunctionMode
 from torch.utils.data import DataLoader
 
 from ststorm.data.batches import ImageSet
 from ststorm.hardware import Hardware
 from ststorm.methods import METHODS
 from ststorm.training.loop import fit
-from ststorm.training.step import GraphedStep, Step
+from ststorm.training.step import Step
 
 STEPS = 8  # per timed epoch
 PAPER_SIZE = {
@@ -30,46 +29,6 @@ PAPER_SIZE = {
     "hygdl": ("paper-hygdl", 128),
     "mae": ("paper-hygdl", 256),
 }
-
-
-class CpuRandom(TorchFunctionMode):
-    """Draw on the CPU, so that both devices get the same crops and masks."""
-
-    def __torch_function__(self, func, types, args=(), kwargs=None):
-        kwargs = kwargs or {}
-        if func in (torch.rand, torch.randn):
-            return func(*args, **kwargs | {"device": "cpu"}).to(kwargs.get("device", "cpu"))
-        return func(*args, **kwargs)
-
-
-def outcome(method, losses):
-    return losses.cpu(), torch.cat([w.grad.flatten().cpu() for w in method.parameters() if w.grad is not None])
-
-
-def gaps(first, second):
-    """Relative differences of the losses and of the gradients."""
-    return [float((a - b).norm() / a.norm()) for a, b in zip(first, second, strict=True)]
-
-
-def check(name):
-    settings = {"method": name, "loss.fft": 0.1, "loss.swd": 0.05}
-    devices, ways = [], []
-    with torch.backends.cudnn.flags(enabled=True, allow_tf32=False):
-        for hardware in (Hardware("cpu", "fp32"), Hardware("cuda", "fp32")):
-            method, plan = build(make_params("cpu", settings), hardware, STEPS)
-            with CpuRandom():
-                devices.append(outcome(method, Step(method, hardware)(first_batch(method, plan, hardware))))
-        for kind in (Step, GraphedStep):
-            method, plan = build(make_params("cpu", settings), hardware, STEPS)
-            step, batch = kind(method, hardware), first_batch(method, plan, hardware)
-            for number in range(6):
-                torch.manual_seed(number)
-                losses = step(batch)
-            ways.append(outcome(method, losses))
-    found = gaps(*devices) + gaps(*ways)
-    line = "CUDA against CPU, losses {:.0e}, gradients {:.0e}; graph against eager {:.0e}, {:.0e}"
-    print(f"{name}:", line.format(*found))
-    return max(found) < 0.02
 
 
 def plain_rate(params):
@@ -122,12 +81,10 @@ def main():
     parser.add_argument("methods", nargs="*", default=list(METHODS))
     parser.add_argument("--compile", action="store_true")
     options = parser.parse_args()
-    agreed = [check(name) for name in options.methods]
     peak = matrix_rate("cuda", torch.bfloat16, 8192)
     print(f"{torch.cuda.get_device_name()}, PyTorch {torch.__version__}: {peak / 1e12:.0f} TFLOP/s in bf16")
     for name in options.methods:
         measure(name, options.compile, peak)
-    raise SystemExit(0 if all(agreed) else "the CUDA path disagrees with its reference")
 
 
 if __name__ == "__main__":

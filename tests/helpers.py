@@ -158,8 +158,8 @@ def free_port():
         return probe.getsockname()[1]
 
 
-def first_batch(method, progress=0.5):
-    return method.load(np.arange(16), 0, np.random.default_rng(0)) | {"progress": torch.tensor(progress)}
+def first_batch(method, progress=0.5, count=16):
+    return method.load(np.arange(count), 0, np.random.default_rng(0)) | {"progress": torch.tensor(progress)}
 
 
 def losses_of(method, batch=None):

@@ -21,7 +21,7 @@ os.environ.setdefault("PREFECT_SERVER_ANALYTICS_ENABLED", "false")
 
 
 def load(model: str | os.PathLike[str], device: str = "auto") -> "Model":
-    """Open a saved model, such as `outputs/model`, on the device `auto`, `cpu` or `cuda`."""
+    """Open a saved model, such as `outputs/model`, on the device `auto`, `cpu`, `cuda` or `mps`."""
     from ststorm.inference.model import Model  # here, so that importing this package stays quick
 
     return Model(model, device)

@@ -140,7 +140,7 @@ def preset(name: str, pretrained: bool = False) -> Any:
     if pretrained and f"{name}-pretrained" in read_presets():
         name += "-pretrained"
     values, document = preset_values(name), read_yaml(TEMPLATE / "params.yaml")
-    values["model"]["pretrained"] |= pretrained
+    values["model"]["pretrained"] = read_presets()[name].get("model", {}).get("pretrained", pretrained)
     return override(document, {key: lookup(values, key) for key in flatten(document)})
 
 

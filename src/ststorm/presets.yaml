@@ -7,6 +7,7 @@ paper-ststorm: {}
 paper-hygdl:
   method: hygdl
   data: {image_size: 224}
+  model: {pretrained: false}  # with or without --scratch
   stylize: {stylizer: adain}
   train: {epochs: 1000, batch_size: 128}
   probe: {fusion: blend}
@@ -71,7 +72,7 @@ cpu-pretrained:
   ijepa: {vit: {patch_size: 16}}
   mae: {vit: {patch_size: 16}}
   moco: {crop: 0.25}
-  finetune: {optimizer: {lr: 0.0001}, rates: [0.1, 1.0]}
+  finetune: &gentle {optimizer: {lr: 0.0001}, rates: [0.1, 1.0]}
 
 gpu:
   base: cpu
@@ -93,3 +94,4 @@ gpu-pretrained:
   model: {pretrained: true}
   loss: *frozen_losses
   ststorm: {backbone: vit_small_patch14_dinov2, frozen: true, token_dim: 512, pairs: 4000, backbone_statistics: true}
+  finetune: *gentle

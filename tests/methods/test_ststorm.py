@@ -89,14 +89,14 @@ def test_rounds_rotate_source_and_target(step, source, target):
 
     data = method.data
     assert set(data.pseudo_domains[rows(batch["images"][:4], data.images)]) == {source}
-    assert set(data.pseudo_domains[rows(batch["references"], data.images)]) == {target}
-    assert set(data.bank_domains[rows(batch["banked"], data.bank)]) == {target}
+    assert set(data.pseudo_domains[rows(batch["references"][:2], data.images)]) == {target}
+    assert set(data.bank_domains[rows(batch["references"][2:], data.bank)]) == {target}
     assert len(set(rows(batch["images"], data.images))) == 16
 
 
 @pytest.mark.parametrize(
     ("part", "terms"),
-    [("stylized", {"moco", "reconstruction"}), ("banked", {"style_tokens"}), ("spectra", {"reconstruction"})],
+    [("stylized", {"moco", "reconstruction"}), ("references", {"style_tokens"}), ("spectra", {"reconstruction"})],
 )
 def test_the_cache_is_consumed(part, terms):
     method, changed = make_method()[0], make_method()[0]

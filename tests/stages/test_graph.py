@@ -188,8 +188,8 @@ def test_this_repositorys_pipeline_follows_its_source_and_an_experiment_runs_its
     assert f"running from {checkout}/.dvc/tmp/exps/" in run(checkout, "dvc", "exp", "run", "--temp", "ingest")
 
 
-@pytest.mark.parametrize("name", ["pretrain", "finetune", "compact"])
-def test_training_stages_have_cached_outputs_only(name):
+@pytest.mark.parametrize("name", ["pretrain", "finetune", "compact", "embed", "spots", "baselines", "transfer"])
+def test_stages_for_the_gpu_pool_have_cached_outputs_only(name):
     """Else DVC cannot pull them from a worker, and retrains."""
     assert "metrics" not in STAGES[name]
     assert all(isinstance(output, str) for output in STAGES[name]["outs"])

@@ -114,12 +114,12 @@ def test_an_automatic_batch_size_is_the_largest_that_fits(monkeypatch):
     assert make_method({"method": "mae", "train.batch_size": "auto"})[1].batch_size == 8
 
 
-@pytest.mark.parametrize("kept", [0, 1])
+@pytest.mark.parametrize("kept", [0, 1, 3])
 def test_collapsed_features_fail(kept):
-    method, _, hardware = make_method({"method": "mae"})
+    method, _, hardware = make_method({"method": "mae"}, count=128)
     images = method.data.images
     twin, trained = (frozen_copy(method.encoder, images, 32, hardware) for _ in range(2))
-    monitor = Monitor(lambda: twin, images.store, np.full(32, "train"), np.full(32, ""), 32, 1, hardware)
+    monitor = Monitor(lambda: twin, images.store, np.full(128, "train"), np.full(128, ""), 32, 1, hardware)
     monitor.refuse_collapse(trained, twin)
     trained.vit.net.norm.weight.data[kept:] = 0
     with pytest.raises(InputError, match="content features collapsed"):

@@ -18,7 +18,7 @@ app = typer.Typer()
 ModelPath = Annotated[Path, typer.Argument(help="A saved model, such as outputs/model, or its project.")]
 Images = Annotated[list[Path], typer.Argument(help="Files, folders, or tables that name files.")]
 Root = Annotated[Path | None, typer.Option(help="Where a table's files are, if not in or under its own folder.")]
-Device = Annotated[Literal["auto", "cpu", "cuda"], typer.Option()]
+Device = Annotated[Literal["auto", "cpu", "cuda", "mps"], typer.Option()]
 Kind = Annotated[
     Literal["style", "content", "fused", "spots"] | None,
     typer.Option(help="By default style, if the model has it. Spots are a picture's most unusual patches."),

@@ -40,9 +40,9 @@ def init(
     from ststorm.project.init import init_project
 
     if preset is None:
-        import torch
+        from ststorm.hardware import Hardware
 
-        preset = "gpu" if torch.cuda.is_available() else "cpu"
+        preset = "gpu" if Hardware().is_gpu else "cpu"
     catalog, sizes = init_project(directory, data, preset, scratch, _overrides(settings, labels, data), weights or [])
     print(f"Made {directory} with the {preset} preset and {len(catalog.paths)} image files. In params.yaml:")
     inferred = {

@@ -6,6 +6,8 @@ from pydantic import Field
 
 from ststorm.config.fields import BelowOne, Count, Positive, Section, Weight, Whole, setting
 
+LARGEST_BATCH = 256  # that `auto` takes
+
 
 class ModelParams(Section):
     backbone: str = setting("auto", "A timm name, used whole; `auto` takes the `backbone` of the method's section")
@@ -19,8 +21,11 @@ class TrainParams(Section):
         8, "Of all ranks together; `auto` takes the largest power of two up to 256 that fits in memory"
     )
     device: Literal["auto", "cpu", "cuda"] = setting("auto", "`auto` takes a GPU if there is one")
-    devices: Count = setting(1, "GPUs, or CPU processes, on this machine")
-    precision: Literal["auto", "bf16", "fp32"] = setting("auto", "`auto` takes bf16 where the hardware has it")
+    devices: Count = setting(1, "GPUs, or CPU processes, on this machine; embedding uses as many GPUs")
+    precision: Literal["auto", "bf16", "fp16", "fp32"] = setting(
+        "auto", "`auto` takes bf16 where the hardware has it, and fp16 on other GPUs"
+    )
+    cuda_graphs: bool = setting(True, "On one GPU, record a step once and replay it")
     compile: bool = setting(False, "`torch.compile`, which needs a C++ compiler and takes minutes to start")
     snapshots: Whole = setting(0, "Encoders kept through training, for the shortcut curve")
     stylized: bool = setting(False, "Pretrain on the cached views in place of the images")

@@ -31,10 +31,10 @@ def extract(
     ]
     features: Features = {}
     done, total = 0, sum(map(len, image_sets))
-    with hardware.autocast():
+    with hardware.autocast():  # around every batch, so that weights are cast once
         for image_set, part in track(parts, len(parts), "embedding"):
             images = resize(as_float(hardware.upload(image_set[part])), size)
-            for name, block in encoder(images, branches).items():
+            for name, block in hardware.encode(encoder, images, branches).items():
                 if name not in features:
                     features[name] = torch.empty(total, *block.shape[1:])
                 features[name][done : done + len(part)] = block
@@ -43,7 +43,7 @@ def extract(
 
 
 def batch_size(size: int, hardware: Hardware) -> int:
-    return max(1, 2 ** (23 if hardware.is_gpu else 18) // size**2)
+    return hardware.gpus * max(1, 2 ** (23 if hardware.is_gpu else 18) // size**2)
 
 
 def feature_sets(features: Features, style_features: str, token_weights: list[float], prefix: str = "") -> FeatureSets:

@@ -59,8 +59,7 @@ class PatchReader:
         for (height, width), members in by_shape.items():
             for batch in chunks(members, batch_size(round((height * width) ** 0.5), self.hardware)):
                 pixels = torch.from_numpy(np.stack([pictures[number][place] for number, place in batch]))
-                with self.hardware.autocast():
-                    found = self.encoder(as_float(self.hardware.upload(pixels)), [PATCHES])[PATCHES]
+                found = self.hardware.encode(self.encoder, as_float(self.hardware.upload(pixels)), [PATCHES])[PATCHES]
                 for (number, place), patches in zip(batch, found.float().cpu(), strict=True):
                     yield Tile(number, pictures[number].shape[:2], place, patches)
 

@@ -27,7 +27,7 @@ def embed_baselines(
     `images` are the manifest's and then any stylized ones, which exist at the pipeline's size alone.
     Returns the encoder that gives each set, and its size.
     """
-    hardware = Hardware(params.train.device, params.train.precision)
+    hardware = Hardware.at_hand(params.train)
     encoders: dict[str, tuple[TimmEncoder, int]] = {}
     for number, model in enumerate(params.baselines.models):
         name, _, own_size = model.partition("@")

@@ -24,7 +24,7 @@ def embed_twins(
     paths: dict[str, Path], images: Store, rows: np.ndarray, params: Params, folder: Path, cache_folder: Path
 ) -> None:
     """Each branch of each encoder, for some `rows`. `paths` maps the prefix of an encoder's names to its file."""
-    hardware, size = Hardware(params.train.device, params.train.precision), params.data.image_size
+    hardware, size = Hardware.for_embedding(params.train), params.data.image_size
     encoders = {prefix: load_network(path) for prefix, path in paths.items()}
     needed, pooled = images.take(distinct(images.keys, rows)), None
     if _share_a_backbone(list(encoders.values())):

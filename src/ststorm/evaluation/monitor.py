@@ -3,6 +3,7 @@
 from collections.abc import Callable
 
 import numpy as np
+import torch
 from torch import Tensor
 
 from ststorm.data.batches import ImageSet
@@ -17,6 +18,7 @@ from ststorm.progress import say
 from ststorm.training.loop import Record
 
 CHECKS = 5  # per run, which keeps the cost to a few per cent
+FEW_OF = 24  # features have collapsed if only one dimension in this many is live
 MAX_KNOWN, MAX_ASKED, MAX_FOR_COLLAPSE = 800, 400, 128
 
 
@@ -62,11 +64,18 @@ class Monitor:
         before = extract(twin.learning(), [self.sample], self.size, self.hardware)
         for branch in sorted(after.keys() & BRANCHES):
             new, old = after[branch], before[branch]
-            if not _variety(new) >= _variety(old) / 50 or effective_rank(new) < min(2, effective_rank(old) / 2):
+            has_shrunk = not _variety(new) >= _variety(old) / 50
+            if has_shrunk or _live(new) <= min(max(2, min(new.shape) / FEW_OF), _live(old) / 3):
                 raise InputError(
                     f"the {branch} features collapsed: they no longer tell images apart, so nothing is saved. "
                     "Lower the optimizer's lr, or restore the loss weights that you changed"
                 )
+
+
+def _live(features: Tensor) -> int:
+    """How many dimensions hold 99% of the variance."""
+    variances = torch.linalg.svdvals(features - features.mean(dim=0)).square()
+    return 1 + int((variances.cumsum(dim=0) < 0.99 * variances.sum()).sum())
 
 
 def _variety(features: Tensor) -> float:

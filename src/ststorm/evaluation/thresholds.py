@@ -14,14 +14,14 @@ def units_needed(catch: float) -> float:
 
 
 def threshold(scores: np.ndarray, is_wanted: np.ndarray, units: np.ndarray, catch: float) -> float:
-    """A new unit scores below the k-th lowest of n others k times in n + 1, which gives the lowest score to catch.
+    """The lowest score to catch allows for one more unit, missed whole, as in conformal risk control.
 
     The threshold lies halfway from there to the next image that is not wanted. A threshold on that score itself
     would miss any new image that is a little less clear, however far off all the others are.
     """
     wanted, count = np.sort(scores[is_wanted]), len(set(units[is_wanted]))
-    missed_units = max(0, math.floor((1 - catch) * (count + 1) + 1e-9) - 1)
-    lowest = wanted[missed_units * len(wanted) // count]
+    missed = max(0, (1 - catch) * (count + 1) - 1) / count
+    lowest = wanted[math.floor(missed * len(wanted) + 1e-9)]
     below = scores[~is_wanted & (scores < lowest)]
     ends = np.clip([lowest, below.max() if len(below) else 0], SURE, 1 - SURE).astype(float)
     return min(float(expit(logit(ends).mean())), float(lowest))

@@ -1,6 +1,7 @@
 """What `ststorm.load` returns."""
 
 import os
+import sys
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Literal, TypeAlias
@@ -37,7 +38,7 @@ class Model:
         self.saved = SavedModel.load(Path(folder).expanduser())
         self.description = self.saved.description
         # The heads were fitted to features of this precision.
-        self.hardware = Hardware(device, "auto" if self.description.precision == "bf16" else "fp32")
+        self.hardware = Hardware(device, "fp32" if self.description.precision == "fp32" else "auto", gpus=sys.maxsize)
         self.runner = Runner(self.saved, self.hardware)
 
     @property

@@ -81,8 +81,7 @@ class Runner:
 
     @torch.no_grad()
     def encode_whole(self, images: Tensor, branches: Collection[str]) -> Features:
-        with self.hardware.autocast():
-            features = self.saved.encoder(images, branches)
+        features = self.hardware.encode(self.saved.encoder, images, branches)
         return {name: values.float().cpu() for name, values in features.items()}
 
     def kept_in_detail(self, block: Block) -> Tensor:

@@ -20,6 +20,7 @@ PICTURES = 8  # columns of the picture grid
 
 class Objective(nn.Module):
     weights: dict[str, float]  # of each named loss
+    rank, ranks = 0, 1  # for `load`, which runs outside the step
 
     def load(self, positions: np.ndarray, step: int, rng: np.random.Generator) -> Batch:
         """The host's share of a step: gather these images and whatever goes with them."""

@@ -10,7 +10,7 @@ from torch.nn import functional as F
 from ststorm.config import HygdlParams, Params
 from ststorm.data.augment import as_float, outline, per_image, random_crop, recolour, resize
 from ststorm.data.batches import Batch, TrainingSet
-from ststorm.data.ranks import join, leading
+from ststorm.data.ranks import JoinedBatch, evenly, join, leading
 from ststorm.encoders.hygdl import HygdlEncoder, content_direction, style_residual
 from ststorm.encoders.plain import VitEncoder
 from ststorm.losses.alignment import dino_loss, distillation_loss
@@ -91,7 +91,8 @@ class Hygdl(Method):
 
     def forward(self, batch: Batch) -> Losses:
         views, vit = self._views(batch), self.encoder.vit
-        drop, count = self.recipe.student_drop, max(1, round(self.recipe.reconstructed * len(views.original)))
+        joined = max(1, round(self.recipe.reconstructed * len(views.original) * JoinedBatch.ranks))
+        drop, count = self.recipe.student_drop, evenly(joined, JoinedBatch.ranks, "hygdl.reconstructed")
         seen = random_mask(len(views.stylized), vit.side**2, drop, views.ramp.device)[0] if drop else None
         student, teacher = vit(views.stylized, seen)[0], self.teacher(views.teacher)[0]
         losses = {}

@@ -3,8 +3,6 @@
 import torch
 from torch import Tensor, nn
 
-from ststorm.data.ranks import draw
-
 
 class Ring(nn.Module):
     items: Tensor
@@ -23,4 +21,5 @@ class Ring(nn.Module):
         self.oldest += len(new)
 
     def sample(self, count: int) -> Tensor:
-        return self.items[(draw(count, device=self.items.device) * len(self.items)).long() % len(self.items)]
+        """The same items on every rank."""
+        return self.items[(torch.rand(count, device=self.items.device) * len(self.items)).long() % len(self.items)]

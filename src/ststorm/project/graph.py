@@ -38,10 +38,13 @@ def read_graph(checkout: Checkout) -> list[Stage]:
     for stage in TopologicalSorter(graph.adj).static_order():
         meta, parents = stage.meta or {}, [names[parent] for parent in graph[stage]]
         trains = bool(meta.get("epochs"))
-        stages.append(
-            Stage(names[stage], parents, trains, trains or bool(meta.get("gpu")), list(meta.get("reads", [])))
-        )
+        stages.append(Stage(names[stage], parents, trains, trains or _wants_gpu(meta), list(meta.get("reads", []))))
     return stages
+
+
+def _wants_gpu(meta: dict[str, Any]) -> bool:
+    values = meta["gpu"] if isinstance(meta.get("gpu"), list) else [meta.get("gpu")]
+    return any(value and value != meta.get("unless") for value in values)
 
 
 def downstream(graph: list[Stage], names: set[str]) -> set[str]:

@@ -12,20 +12,18 @@ from ststorm.data.labels.catalog import Catalog, read_catalog
 from ststorm.data.labels.columns import named
 from ststorm.data.labels.given import GIVEN
 from ststorm.data.public_sets import PUBLIC_SETS
-from ststorm.data.tiles import choose_size
 from ststorm.errors import InputError
-from ststorm.params import override, preset, read_presets, validate, write_yaml
+from ststorm.params import override, preset, validate, write_yaml
+from ststorm.project.budgets import spend
 from ststorm.project.source import copy_files, record_source, table_copies
 from ststorm.project.template import install
 from ststorm.project.tools import run
-
-MAX_EPOCHS = 100
 
 
 def init_project(
     project: Path, source: Path, preset_name: str, scratch: bool, overrides: dict[str, Any], weights: Sequence[str] = ()
 ) -> tuple[Catalog, str]:
-    """Returns what was found, and the sizes in words. `weights` are local files, each as `FILE` or `MODEL=FILE`."""
+    """Returns what was found, and its choices in words. `weights` are local files, each `FILE` or `MODEL=FILE`."""
     source = source.resolve()
     if project.exists() and (not project.is_dir() or any(project.iterdir())):
         raise InputError(f"{project} already exists and is not empty")
@@ -45,13 +43,7 @@ def init_project(
     if catalog.label_files and (params.data.labels != "auto" or "data.labels" in inferred):
         inferred["data.labels"] = [tables[source / name] for name in catalog.label_files]  # their names in data/
     override(document, inferred | _folders(params.transfer.targets, overrides.get("stylize.styles")))
-    budgets, reason = read_presets()[document["preset"]], "as set"
-    if "images_seen" in budgets and "train.epochs" not in overrides:
-        training_images = len(catalog.paths) * (1 - params.partition.test - params.partition.validation)
-        document["train"]["epochs"] = min(max(1, round(budgets["images_seen"] / training_images)), MAX_EPOCHS)
-    if "detail_megapixels" in budgets and "spots.size" not in overrides:
-        originals, pixels = [source / path for path in catalog.paths], budgets["detail_megapixels"] * 10**6
-        document["spots"]["size"], reason = choose_size(originals, params.data.image_size, pixels)
+    sizes = spend(document, [source / path for path in catalog.paths], overrides)
 
     with _all_or_nothing(project):
         given = [GIVEN] if (source / GIVEN).exists() else []  # the source is another project's data
@@ -68,12 +60,9 @@ def init_project(
         run(project, "git", "add", "-A")
     with suppress(InputError):  # with no git identity, the user's first commit does this
         run(project, "git", "commit", "-q", "-m", "Start the project")
-    return catalog, _about_sizes(params.data.image_size, document["spots"]["size"], reason)
-
-
-def _about_sizes(image_size: int, size: int, reason: str) -> str:
-    detail = f"and for small spots at their own shape, up to {size} px" if size else "and not again for small spots"
-    return f"Pictures are read whole at {image_size} px, {detail} (spots.size: {reason})."
+    if document["preset"] == "paper-hygdl" and "stylize.styles" not in overrides:
+        sizes += "\nThe paper restyles with a set of paintings: put some in styles/, or the training images will serve."
+    return catalog, sizes
 
 
 def _name_deployments(project: Path) -> None:

@@ -10,5 +10,5 @@ from ststorm.stages.inputs import probed_images
 def run(params: Params) -> None:
     images, rows = probed_images()
     embed_twins(files.ENCODERS, images, rows, params, files.EMBED, files.feature_cache())
-    precision = Hardware(params.train.device, params.train.precision).precision
+    precision = Hardware.for_embedding(params.train).precision
     files.write_json(files.EMBED / "settings.json", {"precision": precision})

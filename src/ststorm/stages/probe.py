@@ -44,7 +44,7 @@ def _show(scores: pd.DataFrame) -> None:
 
 def _save_model(params: Params, sets: FeatureSets, benchmark: Benchmark) -> None:
     facts = origin(Path()) | files.read_json(files.EMBED / "settings.json") | {"method": params.method}
-    hardware = Hardware("auto", "auto" if facts["precision"] == "bf16" else "fp32")  # as `predict` will take
+    hardware = Hardware("auto", "fp32" if facts["precision"] == "fp32" else "auto")  # as `predict` will take
     candidate = best_candidate(params, sets, benchmark, hardware)
     splits, selected = benchmark.splits, candidate.selected
     write_model(files.MODEL, candidate, params, splits, hardware, facts)

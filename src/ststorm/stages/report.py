@@ -1,4 +1,4 @@
-"""Write the report and the training stages' metrics, and complete the run in MLflow."""
+"""Write the report and the metrics of stages that may run on a worker, and complete the run in MLflow."""
 
 from typing import Any
 
@@ -70,6 +70,7 @@ def run(params: Params) -> None:
 
 def _write_training_metrics(training: dict, finetuned: pd.DataFrame, compact: dict) -> None:
     """Here, because a stage with uncached outputs cannot be pulled back from a worker."""
+    write_json(files.METRICS / "transfer.json", read_json(files.TRANSFER / "headlines.json"))
     write_json(files.METRICS / "pretrain.json", {key: training[key] for key in ("seconds", "images_per_second")})
     by_subset = {name: headlines(finetuned, name) for name in finetuned.subset.unique()}
     write_json(files.METRICS / "finetune.json", by_subset)

@@ -14,7 +14,7 @@ from ststorm.stages.originals import patch_cache, read_originals
 
 
 def run(params: Params) -> None:
-    encoder, hardware = load_network(files.ENCODERS[""]), Hardware(params.train.device, params.train.precision)
+    encoder, hardware = load_network(files.ENCODERS[""]), Hardware.for_embedding(params.train)
     originals, size = read_originals(params.data.margins), params.data.image_size
     save_network(learn_whole(encoder, originals, size, hardware), files.fresh(files.SPOTS / SPOTS["whole"]))
     keys = np.load(files.IMAGES / ROWS)

@@ -34,7 +34,7 @@ def run(params: Params) -> None:
         references = read_styles(Path(stylize.styles), stylize.bank_size, held_out, store.shape[1])
         bank_domains = np.full(len(references), -1)
 
-    hardware = Hardware(params.train.device, params.train.precision)
+    hardware = Hardware.at_hand(params.train)
     bank = make_bank(stylize, ImageSet(train), ImageSet(references), seed, hardware)
     bank.save(files.fresh(files.STYLIZE / "bank.safetensors"))
     np.save(files.STYLIZE / "bank.npy", references)

@@ -18,7 +18,7 @@ def run(params: Params) -> None:
         own = probe_target(params, files.TARGETS / name)
         files.write_records(files.TRANSFER / "targets" / f"{name}.json", own)
         metrics[name] = headlines(own, "test")
-    files.write_json(files.METRICS / "transfer.json", metrics)
+    files.write_json(files.TRANSFER / "headlines.json", metrics)
     files.write_records(files.TRANSFER / "shortcut.json", _shortcut_curve(params, scores))
 
 

@@ -4,7 +4,6 @@ import logging
 import os
 
 import torch
-from torch import Tensor
 
 from ststorm.config import TrainParams
 from ststorm.errors import InputError
@@ -15,7 +14,9 @@ logging.getLogger("lightning_fabric.utilities.rank_zero").setLevel(logging.WARNI
 
 def training_hardware(train: TrainParams) -> Hardware:
     is_alone = train.devices == 1 and os.environ.get("WORLD_SIZE", "1") == "1"
-    return Hardware(train.device, train.precision) if is_alone else Cluster(train)
+    hardware = Hardware(train.device, train.precision) if is_alone else Cluster(train)
+    hardware.records_graphs &= is_alone and train.cuda_graphs
+    return hardware
 
 
 class Cluster(Hardware):
@@ -23,6 +24,8 @@ class Cluster(Hardware):
 
     def __init__(self, train: TrainParams) -> None:
         from lightning_fabric import Fabric  # seconds to import, and one device has no need of it
+        from lightning_fabric.plugins.environments import LightningEnvironment, TorchElasticEnvironment
+        from lightning_fabric.strategies import DDPStrategy
 
         super().__init__(train.device, train.precision)
         devices = int(os.environ.get("LOCAL_WORLD_SIZE", train.devices))  # torchrun sets both
@@ -31,7 +34,10 @@ class Cluster(Hardware):
             raise InputError(f"train.devices is {devices}; allowed here: at most {torch.cuda.device_count()}")
         self.fabric = Fabric(
             accelerator=self.device.type,
-            strategy="ddp",
+            # A step's parts each reach some of the weights, and the ranks' buffers never differ.
+            strategy=DDPStrategy(find_unused_parameters=True, broadcast_buffers=False),
+            # Left to choose, Fabric would see SLURM, and wait for it to start the other ranks.
+            plugins=TorchElasticEnvironment() if TorchElasticEnvironment.detect() else LightningEnvironment(),
             devices=devices,
             num_nodes=self.ranks // devices,
         )
@@ -43,8 +49,3 @@ class Cluster(Hardware):
 
     def any(self, flag: bool) -> bool:
         return self.fabric.strategy.reduce_boolean_decision(flag, all=False)
-
-    def average(self, tensors: list[Tensor]) -> None:
-        flat = self.fabric.strategy.all_reduce(torch.cat([tensor.flatten() for tensor in tensors]), reduce_op="mean")
-        for tensor, mean in zip(tensors, flat.split([tensor.numel() for tensor in tensors]), strict=True):
-            tensor.copy_(mean.view_as(tensor))

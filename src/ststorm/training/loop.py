@@ -56,19 +56,20 @@ class Plan:
 class State:
     """All that a checkpoint holds. Teachers, queues and replay are part of the objective."""
 
-    def __init__(self, objective: Objective, plan: Plan, hardware: Hardware) -> None:
-        self.objective = objective
+    def __init__(self, objective: Objective, plan: Plan, hardware: Hardware, scaler: torch.GradScaler) -> None:
+        self.objective, self.scaler = objective, scaler
         self.optimizer = make_optimizer(objective, plan.optimizer)
         self.step, self.seconds = 0, 0.0  # the latter, like `losses`, within this epoch
         self.losses = torch.zeros(len(objective.weights), device=hardware.device)
         self.history: list[Record] = []
 
     def dump(self) -> dict[str, Any]:
-        return vars(self) | {"objective": self.objective.state_dict(), "optimizer": self.optimizer.state_dict()}
+        return vars(self) | {name: getattr(self, name).state_dict() for name in ("objective", "optimizer", "scaler")}
 
     def restore(self, saved: dict[str, Any]) -> None:
         self.objective.load_state_dict(saved["objective"])
         self.optimizer.load_state_dict(saved["optimizer"])
+        self.scaler.load_state_dict(saved["scaler"])
         self.losses.copy_(saved["losses"])
         self.step, self.seconds, self.history = saved["step"], saved["seconds"], saved["history"]
 
@@ -91,12 +92,14 @@ def fit(
     """Train in place. Each epoch's record holds its mean losses and the seconds that it took."""
     if plan.epochs and not objective.weights:
         raise InputError("every loss weight of this method is 0, so there is nothing to train")
-    state = State(hardware.place(objective).train(), plan, hardware)
+    objective.rank, objective.ranks = hardware.rank, hardware.ranks
+    run_step = make_step(hardware.place(objective).train(), hardware)
+    state = State(objective, plan, hardware, run_step.scaler)
     if checkpoint and (saved := hardware.share(checkpoint.load() if hardware.rank == 0 else None)):
         state.restore(saved)
         say(f"Resuming from step {state.step} of {plan.steps}")
         del saved
-    run_step, clock = make_step(objective, hardware), _stopwatch()
+    clock = _stopwatch()
     batches = track(_batches(objective, plan, state.step, hardware), plan.steps - state.step, "training")
     with checkpoint.listening() if checkpoint else nullcontext():
         for batch in batches:
@@ -104,8 +107,7 @@ def fit(
             set_learning_rate(state.optimizer, state.step, plan.steps, plan.optimizer.warmup)
             # The sum stops at the first broken term, which would break every other in the next step.
             state.losses += torch.where(state.losses.isfinite().all(), run_step(batch), 0)
-            with hardware.autocast():  # for Muon's matrix products
-                state.optimizer.step()
+            run_step.update(state.optimizer)
             objective.after_step(state.step / plan.steps)
             state.step += 1
             state.seconds += clock()
@@ -113,6 +115,7 @@ def fit(
                 _end_epoch(state, plan, callbacks if hardware.rank == 0 else (), clock)
             if checkpoint:
                 _keep(state, checkpoint, state.step == plan.steps, hardware)
+    objective.rank, objective.ranks = 0, 1
     return state.history
 
 

@@ -11,13 +11,15 @@ from pathlib import Path
 import numpy as np
 import torch
 
+from ststorm.config.training import LARGEST_BATCH, OptimizerParams
 from ststorm.errors import InputError
 from ststorm.hardware import Hardware
 from ststorm.methods.base import Method
-from ststorm.training.step import Step, to_device
+from ststorm.training.optimizer import make_optimizer
+from ststorm.training.step import STEPS_BEFORE_CAPTURE, GraphedStep, Step, to_device
 
-BATCH_SIZES = (256, 128, 64, 32, 16, 8, 4, 2)
-HEADROOM = 1.5  # a trial's batch is this much larger, for the optimiser and the monitors
+BATCH_SIZES = [LARGEST_BATCH >> halvings for halvings in range(LARGEST_BATCH.bit_length() - 1)]
+HEADROOM = 1.25  # a trial's batch is this much larger, for the monitors
 CONTAINER_LIMIT = Path("/sys/fs/cgroup/memory.max")
 
 
@@ -52,16 +54,23 @@ def _untouched_bytes() -> int:
     return max(0, reserved - resident + shared) * os.sysconf("SC_PAGE_SIZE")
 
 
-def largest_batch(build: Callable[[], Method], hardware: Hardware) -> int:
+def largest_batch(build: Callable[[], Method], optimizer: OptimizerParams, hardware: Hardware) -> int:
     """Of all ranks together. A trial changes queues and statistics, so it builds a method of its own."""
     for size in BATCH_SIZES[:-1]:
         gc.collect()  # the trial before
         with suppress(OutOfMemory), within_memory(hardware, "train.batch_size"):
-            _try_a_step(build(), max(2, round(size * HEADROOM / hardware.ranks)), hardware)
+            _try_a_step(build(), max(2, round(size * HEADROOM / hardware.ranks)), optimizer, hardware)
             return size
     return BATCH_SIZES[-1]
 
 
-def _try_a_step(method: Method, size: int, hardware: Hardware) -> None:
+def _try_a_step(method: Method, size: int, settings: OptimizerParams, hardware: Hardware) -> None:
+    """As training will take it: with the optimiser's state, and with a CUDA graph's own pool of memory."""
     batch = method.load(np.arange(min(size, len(method.data.images))), 0, np.random.default_rng(0))
-    Step(method, hardware)(to_device(batch, 1.0, hardware))
+    step, optimizer = (
+        (GraphedStep if hardware.records_graphs else Step)(method.train(), hardware),
+        make_optimizer(method, settings),
+    )
+    for _ in range(STEPS_BEFORE_CAPTURE + 2 if hardware.records_graphs else 2):
+        step(to_device(batch, 1.0, hardware))
+        step.update(optimizer)

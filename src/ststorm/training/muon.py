@@ -18,6 +18,10 @@ MIN_SIDE = 24  # thinner matrices, such as a first or last layer, do better with
 class Muon(torch.optim.AdamW):
     """Groups marked `orthogonal` take Muon's step, scaled to be as large as Adam's; the rest take AdamW's."""
 
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        self._step_supports_amp_scaling = False  # a fused AdamW unscales fp16's gradients itself, but only its own
+
     @torch.no_grad()
     def step(self, closure: Any = None) -> None:  # type: ignore[override]
         alike = defaultdict(list)

@@ -27,16 +27,17 @@ Frozen = TypeVar("Frozen", bound=Encoder)
 def prepare(params: Params, data: TrainingSet, bank: StyleBank, hardware: Hardware) -> tuple[Method, Plan]:
     def build() -> Method:
         torch.manual_seed(params.seed)
-        return hardware.place(METHODS[params.method](params, data, bank))
+        method = hardware.place(METHODS[params.method](params, data, bank))
+        if params.train.compile:
+            compile_networks(method)
+        return method
 
     for image_set in (data.images, data.bank, data.views):
         image_set.move_if_it_fits(hardware.device)
     batch_size = params.train.batch_size
     if batch_size == "auto":
-        batch_size = hardware.share(largest_batch(build, hardware))
+        batch_size = hardware.share(largest_batch(build, params.recipe.optimizer, hardware))
     method = build()
-    if params.train.compile:
-        compile_networks(method)
     plan = Plan(len(data.images), params.train.epochs, batch_size, params.recipe.optimizer, params.seed, hardware.ranks)
     return method, plan
 

@@ -10,6 +10,7 @@ from torch import Tensor, nn
 from ststorm.config import Params
 from ststorm.data.augment import as_float, as_stored, resize
 from ststorm.data.batches import Batch, TrainingSet
+from ststorm.data.ranks import evenly, leading
 from ststorm.encoders.base import Encoder
 from ststorm.encoders.ststorm import StormEncoder
 from ststorm.methods.base import PICTURES, Losses, Method
@@ -66,42 +67,43 @@ class StStorm(Method):
         """The batch's leading images come from the round's source pseudo-domain."""
         data, recipe = self.data, self.recipe
         source, target = ((step // recipe.round_steps + offset) % len(self.members) for offset in (0, 1))
-        count = max(2, round(recipe.generated * len(positions)))
-        leading = rng.choice(self.members[source], count, replace=len(self.members[source]) < count)
-        positions = np.concatenate([leading, positions[~np.isin(positions, leading)]])[: len(positions)]
-        banked = round(recipe.bank * count)
+        joined = max(2, round(recipe.generated * len(positions) * self.ranks))
+        count = evenly(joined, self.ranks, "ststorm.generated")
+        sources = rng.choice(self.members[source], count, replace=len(self.members[source]) < count)
+        positions = np.concatenate([sources, positions[~np.isin(positions, sources)]])[: len(positions)]
+        banked = len(range(self.rank, round(recipe.bank * joined), self.ranks))
         in_bank = rng.choice(np.flatnonzero(np.isin(data.bank_domains, (target, -1))), banked)
+        references = data.images[rng.choice(self.members[target], count - banked)]
         batch = {
             "images": data.images[positions],
-            "references": data.images[rng.choice(self.members[target], count - banked)],
-            "banked": data.bank[in_bank],
+            "references": torch.cat([references, data.bank[in_bank].to(references.device)]),
             "spectra": data.bank[rng.integers(len(data.bank), size=count)],
         }
         return batch | {"stylized": data.stylized(positions, rng)} if recipe.cached else batch
 
     def _round(self, batch: Batch) -> Round:
         count = len(batch["spectra"])
-        cached = batch.get("stylized", batch["images"])[: round(self.recipe.cached * count)]
-        parts = [batch["images"][:count], torch.cat([batch["references"], batch["banked"]]), cached, batch["spectra"]]
+        cached = batch.get("stylized", batch["images"])[: leading(count, self.recipe.cached)]
+        parts = [batch["images"][:count], batch["references"], cached, batch["spectra"]]
         return Round(*self._whole(torch.cat(parts)).split([len(part) for part in parts]))
 
     def forward(self, batch: Batch) -> Losses:
         return {name: loss for part in self.parts(batch) for name, loss in part.items()}
 
     def parts(self, batch: Batch) -> Iterator[Losses]:
-        images, leading = as_float(batch["images"]), self._round(batch)
+        images, generated = as_float(batch["images"]), self._round(batch)
         positives = as_float(batch["stylized"]) if "stylized" in batch else images
         if self.style_jepa.weights:
             yield self.style_jepa(images, self.encoder.style, self.style_teacher)
         if self.transfer.weights:
-            losses, first = self.transfer(leading, self.encoder.style, self.style_teacher)
+            losses, first = self.transfer(generated, self.encoder.style, self.style_teacher)
             if losses:
                 yield losses
         else:  # with no generator, the cache supplies every stylization
-            first = resize(positives[: len(leading.sources)], self.size)
-        second = diversify(leading, first, self.recipe.spectral)
+            first = resize(positives[: len(generated.sources)], self.size)
+        second = diversify(generated, first, self.recipe.spectral)
         if "reconstruction" in self.weights:
-            yield self.transfer.reconstruct(leading.sources, first, second, self.encoder.style)
+            yield self.transfer.reconstruct(generated.sources, first, second, self.encoder.style)
         if self.content.weights:
             yield self.content(images, positives, first, second)
 

@@ -9,7 +9,7 @@ from torch.nn import functional as F
 from ststorm.config import Params
 from ststorm.config.ststorm import GENERATOR_TERMS
 from ststorm.data.augment import as_float, as_stored, per_image
-from ststorm.data.ranks import join, own
+from ststorm.data.ranks import JoinedBatch, join, leading, own
 from ststorm.losses.adversarial import critic_loss, generator_loss
 from ststorm.losses.appearance import fft_loss, swd_loss, token_consistency_loss
 from ststorm.losses.contrastive import patch_nce_loss
@@ -74,8 +74,12 @@ class StyleTransfer(nn.Module):
 
     def reconstruct(self, sources: Tensor, stylized: Tensor, diversified: Tensor, student: nn.Module) -> Losses:
         """Eq. 16, on most of the `diversified` sources and on some stylizations from earlier steps."""
-        replayed = self.replay.sample(round(self.recipe.replay * len(sources)))
-        fresh = len(sources) - len(replayed)
+        joined = len(sources) * JoinedBatch.ranks
+        fresh_in_all = joined - round(self.recipe.replay * joined)
+        fresh = leading(len(sources), fresh_in_all / joined)
+        replayed = self.replay.sample(joined - fresh_in_all)[
+            (JoinedBatch.rank - fresh_in_all) % JoinedBatch.ranks :: JoinedBatch.ranks
+        ]
         damaged = torch.cat([diversified[:fresh], as_float(replayed[:, 0])])
         originals = torch.cat([sources[:fresh], as_float(replayed[:, 1])])
         self.replay.push(join(torch.stack([as_stored(stylized), as_stored(sources)], dim=1)))

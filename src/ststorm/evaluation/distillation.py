@@ -37,7 +37,7 @@ from ststorm.training.pretraining import frozen_copy
 
 AUTO_BACKBONE = "mobilenetv3_large_100.ra_in1k"
 DETAIL_SIZE = 224
-IMAGES_SEEN, MIN_EPOCHS, MAX_EPOCHS = 16_000, 2, 40
+IMAGES_SEEN, MIN_EPOCHS, MAX_EPOCHS = 12_000, 2, 40
 COMPONENTS, MAX_FOR_AXES = 64, 4000
 MIN_AREA, TEMPERATURE = 0.7, 2.0  # a crop must still show what the teacher saw
 NO_ROWS = np.empty(0, int)

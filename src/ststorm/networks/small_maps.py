@@ -28,6 +28,9 @@ class SmallMapConv(nn.Conv2d):
     def forward(self, input: Tensor) -> Tensor:
         if torch.compiler.is_compiling() or not input.is_cpu:
             return super().forward(input)
+        if self.groups > 1 and torch.is_grad_enabled() and torch.is_autocast_enabled("cpu"):
+            with torch.autocast("cpu", enabled=False):  # a depthwise kernel's gradient is far slower in bf16
+                return self.forward(input.float()).to(input.dtype)
         places, half = input.shape[2] * input.shape[3], self.kernel_size[0] // 2
         # bf16 kernels are quick enough that only the ninefold saving on one place is sure to pay.
         limit = 1 if torch.is_autocast_enabled("cpu") else MAX_PLACES

@@ -45,8 +45,7 @@ stages:
   stylize:
     cmd: ${run} stylize
     meta:
-      gpu: ${stylize.stylizer}  # flows send a stage to the gpu pool if this is set
-      unless: fourier
+      gpu: [stylize.stylizer=adain]  # flows send a stage to the gpu pool if any such setting holds
     params:
       - params.yaml: [preset, stylize, partition.seed, train.device, train.precision]
       - ststorm.lock: [stages.stylize]
@@ -105,7 +104,7 @@ stages:
   baselines:
     cmd: ${run} baselines
     meta:
-      gpu: ${baselines.models}
+      gpu: [baselines.models]
       reads: [data.dvc]
     params:
       - params.yaml: [baselines.models, data.image_size, data.margins, train.device, train.precision]
@@ -164,7 +163,7 @@ stages:
   compact:
     cmd: ${run} compact
     meta:
-      gpu: ${compact.backbone}
+      gpu: [compact.backbone]
       reads: [data.dvc]
     params:
       - params.yaml: [preset, compact, probe, seed, model.pretrained, data.image_size, data.margins,
@@ -198,7 +197,7 @@ stages:
   transfer:
     cmd: ${run} transfer
     meta:
-      gpu: ["${transfer.targets}", "${train.snapshots}"]  # if either is set
+      gpu: [transfer.targets, train.snapshots]
     params:
       - params.yaml: [preset, transfer, probe, data.image_size,
           train.device, train.devices, train.epochs, train.precision]

@@ -17,11 +17,13 @@ import pandas as pd
 import pytest
 from mlflow import MlflowClient
 
+import ststorm
 from ststorm.data.store import open_store
 from ststorm.errors import InputError
 from ststorm.params import override, read_yaml, write_yaml
 from ststorm.project.checkout import Checkout
-from ststorm.project.jobs import Job, sent, work
+from ststorm.project.graph import read_graph
+from ststorm.project.jobs import Job, sent, take_back, work
 from ststorm.project.tools import environment, run
 from ststorm.sample import write_sample
 from ststorm.stages import runner
@@ -30,7 +32,7 @@ from ststorm.stages.pins import LOCK, require_pinned
 from tests.helpers import ODD_CLASS, ROOT, TINY, commit, edit_params, wait_for
 
 pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("pipeline")]
-RELABELLED = {"ingest", "partition", "probe", "finetune", "transfer", "report"}
+RELABELLED = {"ingest", "partition", "probe", "finetune", "compact", "transfer", "report"}
 FEATURES = {f"{prefix}{name}" for prefix in ("", "untrained_") for name in ("style", "content", "fused")}
 
 
@@ -116,6 +118,27 @@ def test_metrics_have_their_documented_shape(project):
     assert [point["epoch"] for point in curve] == [0, 1, 2]
 
 
+def test_every_stage_that_runs_a_network_at_length_goes_to_the_gpu_pool(project):
+    def pooled():
+        return {stage.name for stage in read_graph(Checkout(project, project)) if stage.uses_gpu}
+
+    before = pooled()
+    assert before == {"pretrain", "embed", "spots", "finetune", "transfer"}
+    edit_params(project, {"stylize.stylizer": "adain", "baselines.models": ["resnet18"], "compact.backbone": "auto"})
+    assert pooled() - before == {"stylize", "baselines", "compact"}
+
+
+def test_a_worker_has_the_files_that_a_stage_reads_without_depending_on_them(project):
+    edit_params(project, {"compact.backbone": "test_resnet", "compact.epochs": 1})
+    here = Checkout(project, project)
+    for stage in (each for each in read_graph(here) if each.name in ("spots", "compact")):
+        job = Job(name=stage.name, inputs=stage.parents + stage.reads, experiment="x")
+        with sent(job, here, here.snapshot("Send"), None):
+            work(job, here, print)
+            take_back(job, here, None)
+    assert ststorm.load(project / "outputs/compact").tasks.keys() == {"weather", "object"}
+
+
 def test_a_second_repro_runs_nothing(project):
     assert stages_run(dvc_in(project, "repro")) == set()
 
@@ -157,9 +180,10 @@ def test_the_readmes_commands_predict_export_and_show_an_ablation(project):
     assert len(pd.read_csv(home / "predictions.csv")) == 60
     assert sorted(path.name for path in (home / "export").glob("[!.]*")) == ["mlflow", "model.onnx", "timm"]
     ablation, diff = (home / "log.txt").read_text().split("+ dvc exp run")[1].split("+ dvc metrics diff")
-    assert stages_run(ablation) == {"pretrain", "embed", "probe", "finetune", "transfer", "report"}
+    assert stages_run(ablation) == {"pretrain", "embed", "spots", "probe", "finetune", "compact", "transfer", "report"}
     assert ".macro_f1" in diff
     assert stages_run((home / "log.txt").read_text().split("+ ststorm label")[1].split("+ git add")[0]) == RELABELLED
+    assert len(list((home / "heat-maps").glob("*.png"))) == 60
     assert len(pd.read_csv(project / "next.csv")) == 30
     commits = {each.data.tags["mlflow.source.git.commit"] for each in mlflow_runs(project)[1]}
     assert run(project, "git", "rev-parse", ":/30 labels").strip() in commits
@@ -207,9 +231,9 @@ def test_a_worker_with_another_install_names_the_fix(project):
 @pytest.mark.parametrize(
     ("settings", "changed"),
     [
-        ({"probe.head": "mlp"}, {"probe", "transfer", "report"}),
+        ({"probe.head": "mlp"}, {"probe", "compact", "transfer", "report"}),
         ({"mae.mask_ratio": 0.5}, {"report"}),
-        ({"preset": "gpu"}, {"stylize", "pretrain", "probe", "finetune", "transfer", "report"}),
+        ({"preset": "gpu"}, {"stylize", "pretrain", "probe", "finetune", "compact", "transfer", "report"}),
         ({"ststorm.queue": 8}, {"pretrain", "report"}),
     ],
 )

@@ -7,6 +7,7 @@ from typing import Any
 from safetensors import safe_open
 from safetensors.torch import load_file, save
 from torch import Tensor, nn
+from torch.overrides import TorchFunctionMode
 
 from ststorm.encoders.base import Encoder
 from ststorm.encoders.hygdl import HygdlEncoder
@@ -22,6 +23,15 @@ from ststorm.stylizers.generator import GeneratorStylizer
 
 ENCODERS = (HygdlEncoder, StormEncoder, TimmEncoder, TokenEncoder, VitEncoder)
 TYPES = {kind.__name__: kind for kind in (*ENCODERS, Spots, Head, AdainStylizer, FourierStylizer, GeneratorStylizer)}
+
+
+class _NoRandomStart(TorchFunctionMode):
+    """Drawing weights that are about to be replaced takes longer than loading them."""
+
+    def __torch_function__(self, func: Any, types: Any, args: tuple = (), kwargs: dict | None = None) -> Any:
+        if getattr(func, "__name__", "") in ("uniform_", "normal_", "kaiming_uniform_", "erfinv_"):
+            return args[0] if args else (kwargs or {})["tensor"]
+        return func(*args, **kwargs or {})
 
 
 def plain_weights(net: nn.Module) -> dict[str, Tensor]:
@@ -41,6 +51,7 @@ def blank_network(path: Path) -> Any:
 
 
 def load_network(path: Path) -> Any:
-    net = blank_network(path)
+    with _NoRandomStart():
+        net = blank_network(path)
     net.load_state_dict(load_file(path))
     return net.eval()

@@ -9,7 +9,7 @@ from dvc.exceptions import DvcException
 from dvc.repo import Repo
 
 from ststorm.errors import InputError
-from ststorm.params import read_params
+from ststorm.params import lookup, read_params, read_yaml
 from ststorm.project.checkout import Checkout
 from ststorm.stages.pins import require_pinned
 
@@ -19,7 +19,7 @@ class Stage:
     name: str
     parents: list[str]
     trains: bool  # dvc.yaml gives it `meta.epochs` above 0
-    uses_gpu: bool  # it trains, or its `meta.gpu` is set
+    uses_gpu: bool  # it trains, or its `meta.gpu` holds
     reads: list[str]  # `meta.reads`: stages whose outputs it reads without depending on them
 
 
@@ -38,13 +38,24 @@ def read_graph(checkout: Checkout) -> list[Stage]:
     for stage in TopologicalSorter(graph.adj).static_order():
         meta, parents = stage.meta or {}, [names[parent] for parent in graph[stage]]
         trains = bool(meta.get("epochs"))
-        stages.append(Stage(names[stage], parents, trains, trains or _wants_gpu(meta), list(meta.get("reads", []))))
+        stages.append(
+            Stage(
+                names[stage],
+                parents,
+                trains,
+                trains or _holds(meta.get("gpu", False), checkout),
+                list(meta.get("reads", [])),
+            )
+        )
     return stages
 
 
-def _wants_gpu(meta: dict[str, Any]) -> bool:
-    values = meta["gpu"] if isinstance(meta.get("gpu"), list) else [meta.get("gpu")]
-    return any(value and value != meta.get("unless") for value in values)
+def _holds(conditions: bool | list[str], checkout: Checkout) -> bool:
+    """Each is `KEY=VALUE`, or a key that must be set. DVC itself can put no list or null into `meta`."""
+    if isinstance(conditions, bool):
+        return conditions
+    params, pairs = read_yaml(checkout.path / "params.yaml"), (each.partition("=") for each in conditions)
+    return any(lookup(params, key) == value if value else lookup(params, key) for key, _, value in pairs)
 
 
 def downstream(graph: list[Stage], names: set[str]) -> set[str]:

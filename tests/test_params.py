@@ -18,7 +18,8 @@ from tests.helpers import ROOT, make_params
 def test_presets_are_valid_and_survive_being_written(name, pretrained, tmp_path):
     write_yaml(preset(name, pretrained), tmp_path / "params.yaml")
     assert validate(read_yaml(tmp_path / "params.yaml")) == validate(preset(name, pretrained))
-    assert validate(preset(name, pretrained)).model.pretrained == (pretrained or name.endswith("pretrained"))
+    is_pretrained = (pretrained and name != "paper-hygdl") or name.endswith("pretrained")
+    assert validate(preset(name, pretrained)).model.pretrained == is_pretrained
     text = (tmp_path / "params.yaml").read_text()
     assert "# 0 skips a term" in text
     assert len(text.splitlines()) <= 120

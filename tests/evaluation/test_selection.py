@@ -112,8 +112,8 @@ def test_pretraining_is_neither_blamed_nor_credited_for_frozen_features():
     names = "abc" * 30
     sets = branches(noise(90, 0), signal(names)) | branches(noise(90, 1), signal(names), "untrained_")
     _, found = judge(names, sets | {"weak": [noise(90, 2)], "resnet18": [signal(names, 2)]})
-    first, second = wording.about_features(found, True)
-    assert first == "It reads the content features, which pretraining leaves frozen, so pretraining added nothing."
+    _, first, second = wording.about_features(found, True)
+    assert "features frozen, so there it added nothing" in first
     assert "beat the best frozen pretrained features, resnet18" in second
 
 

@@ -67,7 +67,7 @@ def test_two_rounds_of_suggestions_make_a_model_and_a_report(project):
         table.to_csv(project / "filled.csv", index=False)
         take_labels(project, project / "filled.csv", None)
         asked += table.path.tolist()
-    run_stages(project, DEFAULTS, "ingest partition probe finetune transfer report")
+    run_stages(project, DEFAULTS, "ingest partition probe finetune compact transfer report")
     estimate = json.loads((project / "metrics/model.json").read_text())["label"]
     assert estimate["images"] == len(set(asked)) == 32
     predicted = ststorm.load(project).predict([project / f"data/{seed}.png" for seed in range(150)]).label

@@ -12,8 +12,8 @@ from sklearn.preprocessing import scale
 
 from ststorm.data.augment import as_float, resize
 from ststorm.sample import write_sample
+from ststorm.training.freezing import frozen_copy
 from ststorm.training.loop import fit
-from ststorm.training.pretraining import frozen_copy
 from tests.helpers import make_method
 from tests.methods.curves import RUNS, STORED, loss_curves
 

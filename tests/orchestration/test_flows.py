@@ -103,7 +103,7 @@ def test_a_schedule_trains_in_another_clone_through_a_killed_worker_and_retraini
     prefect.start(clone, "ststorm", "worker", "gpu")
     wait_for(lambda: prefect.states("pipeline", "real")[0] in ("COMPLETED", "FAILED", "CRASHED"), 600)
     assert prefect.states("pipeline", "real")[0] == "COMPLETED"
-    assert prefect.states("train", "real") == ["CRASHED", "COMPLETED"]
+    assert prefect.states("train", "real") == ["CRASHED", *["COMPLETED"] * 3]  # pretrain twice, embed and spots
     assert "Resuming from step" in (prefect.home / "log.txt").read_text()
     assert json.loads(run(project, "dvc", "status", "--json")) == {}
     (table,) = prefect.post("/artifacts/filter", artifacts={"key": {"any_": ["metrics"]}}, limit=1, sort="CREATED_DESC")

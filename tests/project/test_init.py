@@ -68,7 +68,7 @@ def test_a_refused_init_leaves_nothing_behind(tmp_path, project, settings, messa
 def test_unlabelled_images_pretrain_and_embed_and_later_additions_keep_their_splits(tmp_path, capsys):
     names, settings = [f"{'ab'[n % 2]}/{n}.png" for n in range(60)], {"method": "mae"}
     write_pictures(tmp_path / "data", names[:30])
-    run_stages(tmp_path, settings | {"data.tasks": []}, f"{STAGES} finetune transfer report")
+    run_stages(tmp_path, settings | {"data.tasks": []}, f"{STAGES} finetune compact transfer report")
     assert "No labels yet" in capsys.readouterr().err
     assert json.loads((tmp_path / "metrics/probe.json").read_text()) == {}
     assert ststorm.load(tmp_path).embed(tmp_path / "data").shape == (30, 96)

@@ -15,7 +15,7 @@ pytestmark = pytest.mark.xdist_group("probed")
 
 
 def report(probed, folder, settings):
-    run_stages(shutil.copytree(probed, folder), settings, "finetune transfer report")
+    run_stages(shutil.copytree(probed, folder), settings, "finetune compact transfer report")
     return (folder / "outputs/report.html").read_text()
 
 
@@ -23,6 +23,7 @@ def test_it_opens_with_a_verdict_needs_no_network_and_escapes_names(probed, tmp_
     page = report(probed, tmp_path / "copy", {"report.columns": ["Site"]})
     assert page.index("should score about") < page.index("the untrained encoder") < page.index("<h2>")
     for heading in (
+        "Where it looks",
         "Rare classes",
         "By site",
         "likely to be wrong",
@@ -53,18 +54,19 @@ def test_an_unknown_column_lists_the_known_ones(probed, tmp_path):
 
 
 def test_a_rare_classs_threshold_comes_from_cross_validated_images_alone():
-    fold = np.array([0, 1] * 5 + [TEST] * 6)
-    predictions = pd.DataFrame({"fold": fold, "scored": fold == TEST, "unit": range(16)})
-    predictions["actual"] = ["mel"] * 12 + ["nv"] * 4
-    predictions["p=mel"] = [*np.arange(1, 11) / 10, 0.9, 0.15, 0.3, 0.1, 0.1, 0.1]
+    fold = np.array([0, 1] * 6 + [TEST] * 6)
+    predictions = pd.DataFrame({"fold": fold, "scored": fold == TEST, "unit": range(18)})
+    predictions["actual"] = ["nv"] * 2 + ["mel"] * 12 + ["nv"] * 4
+    predictions["p=mel"] = [0.1, 0.2, *np.linspace(0.8, 0.9, 10), 0.9, 0.15, 0.6, 0.1, 0.1, 0.1]
     (row,) = rare_classes(predictions, 0.9)
-    assert [row[key] for key in ("threshold", "sensitivity", "specificity", "auroc")] == [0.2, 0.5, 0.75, 0.875]
+    found = [row[key] for key in ("threshold", "sensitivity", "specificity", "auroc", "too_few")]
+    assert found == [pytest.approx(0.5), 0.5, 0.75, 0.875, False]
 
 
 def test_no_image_is_judged_by_a_threshold_that_it_helped_to_choose():
     predictions = pd.DataFrame({"fold": [0, 1] * 2, "scored": True, "unit": range(4), "p=mel": [0.9, 0.4, 0.1, 0.1]})
-    (row,) = rare_classes(predictions.assign(actual=["mel", "mel", "nv", "nv"]), 1.0)
-    assert (row["threshold"], row["sensitivity"]) == (0.4, 0.5)
+    (row,) = rare_classes(predictions.assign(actual=["mel", "mel", "nv", "nv"]), 0.9)
+    assert (row["threshold"] < 0.4, row["sensitivity"], row["too_few"]) == (True, 0.5, True)
 
 
 def test_scores_by_a_column_line_up_with_the_images_rows():

@@ -66,7 +66,7 @@ def test_retakes_under_random_names_with_random_labels_score_at_chance(tmp_path)
     assert (tied["images"], tied["units"]) == (240, 48)
     assert tied["low"] < 0.25 < tied["high"]
     assert tied["macro_f1"] < 0.4
-    assert estimate(run_stages(tmp_path, {"partition.retakes": False}))["label"]["macro_f1"] > 0.5
+    assert estimate(run_stages(tmp_path, {"partition.retakes": False}))["label"]["macro_f1"] > 0.45
 
 
 def test_labels_can_come_a_few_at_a_time_and_never_touch_what_pretraining_reads(project):

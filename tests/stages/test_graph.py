@@ -96,14 +96,15 @@ def reads(tmp_path_factory):
 @pytest.mark.slow
 @pytest.mark.xdist_group("reads")
 def test_a_stage_depends_on_every_setting_that_it_reads(reads):
-    undeclared = {place: read - declared(*place) for place, read in reads.items()}
+    changes_no_result = {"train.cuda_graphs"}
+    undeclared = {place: read - declared(*place) - changes_no_result for place, read in reads.items()}
     assert {place: keys for place, keys in undeclared.items() if keys} == {}
 
 
 @pytest.mark.slow
 @pytest.mark.xdist_group("reads")
 def test_every_setting_is_read(reads):
-    assert SETTINGS - set().union(*reads.values()) == {"preset"}
+    assert SETTINGS - set().union(*reads.values()) == {"preset", "probe.false_alarms"}  # test_spots.py has one class
 
 
 @pytest.mark.parametrize("stage", STAGES)

@@ -48,12 +48,12 @@ def test_only_what_is_needed_is_embedded_and_only_what_is_new_is_made_again(tmp_
     monkeypatch.setattr(retakes, "MIN_TO_EXTEND", 10)
     encoded, searched = [], []
     forward, find = StagePooling.forward, retakes.find_retakes
-    monkeypatch.setattr(StagePooling, "forward", lambda net, images: encoded.extend(images) or forward(net, images))
+    monkeypatch.setattr(StagePooling, "forward", lambda net, images, _: encoded.extend(images) or forward(net, images))
     monkeypatch.setattr(retakes, "find_retakes", lambda images, rows: searched.append(len(rows)) or find(images, rows))
     tiny_weights(tmp_path / "weights")
     add(tmp_path, range(120))
     ImageOps.mirror(scene(2)).save(tmp_path / "data/2 mirrored.png")
-    outputs = run_stages(tmp_path, FROZEN, f"{STAGES} finetune transfer report") / "outputs"
+    outputs = run_stages(tmp_path, FROZEN, f"{STAGES} finetune compact transfer report") / "outputs"
 
     rows, splits = np.load(outputs / "partition/embedded.npy"), pd.read_parquet(outputs / "partition/splits.parquet")
     assert 60 < len(rows) < 100
@@ -67,7 +67,7 @@ def test_only_what_is_needed_is_embedded_and_only_what_is_new_is_made_again(tmp_
     scores = json.loads((tmp_path / "metrics/probe.json").read_text())["label"]
     assert scores["test_resnet"] == scores["content"] == scores["untrained_content"]
     assert "test_resnet_64_style_pooled" in scores
-    assert "best frozen pretrained features" in (outputs / "report.html").read_text()
+    assert "test_resnet" in (outputs / "report.html").read_text()
     assert len(ststorm.load(tmp_path).predict(tmp_path / "data/a")) == 30
 
     views, first_run = keys_in(outputs / "views"), len(encoded)

@@ -153,9 +153,9 @@ def test_held_out_images_reach_neither_the_bank_nor_a_targets_test_split(project
     assert set(target.split[target.sha.isin(splits.sha[splits.split == "train"])]) <= {"train", "left_out"}
 
 
-def test_mlflow_has_one_whole_run(project):
+def test_mlflow_has_a_whole_run_for_each_repro(project):
     client, runs = mlflow_runs(project)
-    (first,) = [each for each in runs if each.info.run_name == "ststorm"]
+    first, _ = [each for each in runs if each.info.run_name == "ststorm"]  # with the new labels, and before them
     assert first.info.status == "FINISHED"
     assert first.data.params["loss.jepa"] == "1.0"
     assert first.data.tags["data_hash"] == read_yaml(project / "data.dvc")["outs"][0]["md5"]
@@ -283,7 +283,7 @@ def test_a_bad_param_fails_with_its_name_and_no_traceback(project):
 def test_editing_params_while_a_stage_runs_fails_it(project, monkeypatch):
     monkeypatch.chdir(project)
     monkeypatch.setattr(sys, "argv", ["stages", "baselines"])
-    monkeypatch.setattr(runner, "own_process", lambda: None)
+    monkeypatch.setattr(runner, "own_process", lambda **_: None)
     monkeypatch.setattr("ststorm.stages.baselines.run", lambda _: edit_params(project, {"data.image_size": 64}))
     with pytest.raises(SystemExit, match="edited while it ran"):
         runner.main()

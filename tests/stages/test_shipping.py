@@ -16,7 +16,13 @@ from ststorm.training import loop
 from tests.helpers import STAGES, onnx_example, run_stages, scene, tiny_weights
 
 pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("shipping")]
-SETTINGS = {"preset": "cpu-pretrained", "partition.retakes": False, "ststorm.pairs": 16, "partition.validation": 0.2}
+SETTINGS = {
+    "preset": "cpu-pretrained",
+    "partition.retakes": False,
+    "method": "moco",
+    "train.epochs": 0,
+    "partition.validation": 0.2,
+}
 COMPACT = {"compact.backbone": "test_convnext", "compact.epochs": 6, "compact.batch_size": 16}
 TINTS = {"cold": "skyblue", "warm": "orange", "grey": "silver"}
 
@@ -73,7 +79,8 @@ def test_a_frozen_baseline_that_clearly_wins_ships_at_its_own_size(blind, with_b
 
 def test_a_fine_tuned_network_that_clearly_wins_ships_with_a_score_from_the_test_split(project):
     tuning = {
-        "finetune.epochs": 24,
+        "finetune.epochs": 12,
+        "train.precision": "fp32",
         "finetune.batch_size": 16,
         "finetune.optimizer.lr": 0.01,
         "finetune.rates": [1e-9, 1],

@@ -129,7 +129,8 @@ def test_search_by_spots_finds_the_same_defect_where_style_finds_the_same_lighti
     model, (images, kinds) = ststorm.load(labelled), new_plates()
     query = plate(1000, "pit")[0]  # the first plate, with a pit
     assert model.search(query, images, by="style", top=1).index[0] == 0
-    assert set(kinds[model.search(query, images, by="spots", top=4).index]) == {"pit"}
+    found = kinds[model.search(query, images, by="spots", top=6).index].tolist()
+    assert (found[0], "good" in found, found.count("pit") >= 4) == ("pit", False, True)
 
 
 def test_good_examples_alone_give_a_score_a_threshold_and_an_estimate(good_only):

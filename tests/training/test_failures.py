@@ -15,9 +15,9 @@ from ststorm.hardware import Hardware
 from ststorm.methods import METHODS
 from ststorm.training import checkpoint as checkpoints
 from ststorm.training.checkpoint import Checkpoint
+from ststorm.training.freezing import frozen_copy
 from ststorm.training.loop import fit
 from ststorm.training.memory import within_memory
-from ststorm.training.pretraining import frozen_copy
 from tests.helpers import make_method, same_weights
 
 

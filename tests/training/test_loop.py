@@ -5,10 +5,11 @@ import torch
 from ststorm.encoders.weights import load_network, save_network
 from ststorm.evaluation.monitor import Monitor
 from ststorm.methods import METHODS
+from ststorm.training.freezing import frozen_copy
 from ststorm.training.loop import fit
 from ststorm.training.muon import orthogonalise
 from ststorm.training.optimizer import make_optimizer, set_learning_rate
-from ststorm.training.pretraining import frozen_copy, sample_pictures
+from ststorm.training.pretraining import sample_pictures
 from ststorm.training.step import Step
 from tests.helpers import first_batch, make_method, same_weights
 

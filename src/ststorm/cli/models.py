@@ -172,12 +172,11 @@ def export(
             raise InputError(f"--format is {name!r}; allowed: {', '.join(places)}")
         for path in [places[name] / "content", places[name] / "style"] if name == "timm" else [places[name]]:
             require_replaceable(path, "export")
-    project = next((place for place in (model, *model.resolve().parents[:3]) if (place / "data.dvc").exists()), None)
-    images = images or (project / "data" if project and (project / "data").is_dir() else None)
-    items, loaded = _items([images], None) if images else [], ststorm.load(model, "cpu")
+    loaded = ststorm.load(model, "cpu")
     if not formats or "onnx" in formats:
         from ststorm.inference.agreement import about_input, compare
 
+        items = _items([images], None) if (images := images or _projects_data(model)) else []
         loaded.export_onnx(places["onnx"])
         say(f"Wrote {places['onnx']}. {about_input(loaded.runner)}")
         if loaded.tasks:
@@ -192,3 +191,9 @@ def export(
         with replacing(places["mlflow"], "export") as draft:
             save_mlflow_model(loaded, draft)
         say(f"Wrote {places['mlflow']}.")
+
+
+def _projects_data(model: Path) -> Path | None:
+    """If the model is a project, or lies in one's outputs."""
+    places = (place / "data" for place in (model, *model.resolve().parents[:3]) if (place / "data.dvc").exists())
+    return next(filter(Path.is_dir, places), None)

@@ -10,7 +10,6 @@ from typing import Any, Self
 import torch
 import torch.distributed as dist
 from torch import Tensor
-from torch.distributed.nn.functional import all_gather
 
 from ststorm.errors import InputError
 
@@ -50,9 +49,26 @@ def join(rows: Tensor) -> Tensor:
     """Every rank's rows. Gradients flow back to the rank that made each."""
     if JoinedBatch.ranks == 1:
         return rows
-    return torch.stack(all_gather(rows.contiguous()), dim=1).flatten(0, 1)
+    return _AllGather.apply(rows)
 
 
 def draw(rows: int, *shape: int, device: torch.device) -> Tensor:
     """Uniform [rows, *shape]. Ranks share one seed, so each takes its part of one joined draw."""
     return own(torch.rand(rows * JoinedBatch.ranks, *shape, device=device))
+
+
+class _AllGather(torch.autograd.Function):
+    """PyTorch's own differentiable gather is deprecated, and its successor is private."""
+
+    @staticmethod
+    def forward(ctx: Any, rows: Tensor) -> Tensor:
+        ctx.own = slice(JoinedBatch.rank, None, JoinedBatch.ranks)
+        parts = [rows.new_empty(rows.shape) for _ in range(JoinedBatch.ranks)]
+        dist.all_gather(parts, rows.contiguous())
+        return torch.stack(parts, dim=1).flatten(0, 1)
+
+    @staticmethod
+    def backward(ctx: Any, gradient: Tensor) -> Tensor:  # type: ignore[override]
+        total = gradient.clone(memory_format=torch.contiguous_format)
+        dist.all_reduce(total)
+        return total[ctx.own]

@@ -32,8 +32,8 @@ from ststorm.inference.readout import Screen, Task
 from ststorm.methods.base import Losses, Objective
 from ststorm.networks.heads import Head
 from ststorm.training.checkpoint import Checkpoint
+from ststorm.training.freezing import frozen_copy
 from ststorm.training.loop import Plan, Record, fit
-from ststorm.training.pretraining import frozen_copy
 
 AUTO_BACKBONE = "mobilenetv3_large_100.ra_in1k"
 DETAIL_SIZE = 224

@@ -20,6 +20,7 @@ from ststorm.hardware import Hardware
 from ststorm.methods.base import Losses, Objective
 from ststorm.networks.heads import Head
 from ststorm.training.checkpoint import Checkpoint
+from ststorm.training.freezing import frozen_copy
 from ststorm.training.loop import Plan, fit
 
 MIN_AREA = 0.5
@@ -87,7 +88,7 @@ def finetune(
     _start_as_probe(classifier, images, targets, size, hardware)
     images.move_if_it_fits(hardware.device)
     fit(Supervised(classifier, images, targets, size), plan, hardware, checkpoint=checkpoint)
-    return classifier, classes.tolist()
+    return frozen_copy(classifier, images, size, hardware), classes.tolist()
 
 
 @torch.no_grad()

@@ -10,7 +10,7 @@ from torch.nn import functional as F
 from ststorm.config import HygdlParams, Params
 from ststorm.data.augment import as_float, outline, per_image, random_crop, recolour, resize
 from ststorm.data.batches import Batch, TrainingSet
-from ststorm.data.ranks import JoinedBatch, evenly, join, leading
+from ststorm.data.ranks import JoinedBatch, evenly, join, leading, own
 from ststorm.encoders.hygdl import HygdlEncoder, content_direction, style_residual
 from ststorm.encoders.plain import VitEncoder
 from ststorm.losses.alignment import dino_loss, distillation_loss
@@ -47,8 +47,10 @@ class Alignment(nn.Module):
             self.register_buffer("centre", torch.zeros(PROTOTYPES))
 
     def forward(self, student: Tensor, teacher: Tensor) -> Tensor:
+        student, teacher = join(student), join(teacher)
         if self.projects:  # young class tokens are nearly all alike, so a constant would match them
-            student, teacher = self.projector(standardise(student)), standardise(self.teacher(standardise(teacher)))
+            student = join(self.projector(own(standardise(student))))
+            teacher = standardise(join(self.teacher(own(standardise(teacher)))))
         if self.kind == "mse":
             return distillation_loss(student, teacher)
         if self.kind == "infonce":
@@ -97,7 +99,7 @@ class Hygdl(Method):
         student, teacher = vit(views.stylized, seen)[0], self.teacher(views.teacher)[0]
         losses = {}
         if "distill" in self.weights:
-            losses["distill"] = views.ramp * self.alignment(join(student), join(teacher))
+            losses["distill"] = views.ramp * self.alignment(student, teacher)
         targets = {"self_reconstruction": views.original, "cross_reconstruction": views.stylized}
         if wanted := [name for name in targets if name in self.weights]:
             hidden, decoded = self._decode(views.original[:count], student[:count], teacher[:count], wanted)
@@ -151,13 +153,13 @@ class Hygdl(Method):
     def pictures(self, batch: Batch) -> dict[str, Tensor]:
         views, vit = self._views(batch), self.encoder.vit
         student, teacher = vit(views.stylized)[0], self.teacher(views.teacher)[0]
-        hidden, (own, cross) = self._decode(
+        hidden, (itself, cross) = self._decode(
             views.original, student, teacher, ["self_reconstruction", "cross_reconstruction"]
         )
         return {
             "original": views.original,
-            "masked": vit.paint(views.original, torch.zeros_like(own), hidden),
-            "self-reconstruction": vit.paint(views.original, own, hidden),
+            "masked": vit.paint(views.original, torch.zeros_like(itself), hidden),
+            "self-reconstruction": vit.paint(views.original, itself, hidden),
             "stylized": views.stylized,
             "cross-reconstruction": vit.paint(views.stylized, cross, hidden),
         }

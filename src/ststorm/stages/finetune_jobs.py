@@ -10,6 +10,7 @@ import numpy as np
 import torch
 
 from ststorm.config import Params
+from ststorm.config.training import OptimizerParams
 from ststorm.data.batches import ImageSet
 from ststorm.data.fractions import labelled_rows
 from ststorm.data.store import Store, open_store
@@ -67,7 +68,7 @@ class Job:
 
     def _train_at(self, rate: float, checkpoints: Path) -> tuple[Classifier, list[str]]:
         params, settings = self.params, self.params.finetune
-        optimizer = settings.optimizer.model_copy(update={"lr": rate * settings.optimizer.lr})
+        optimizer = OptimizerParams(**settings.optimizer.model_dump() | {"lr": rate * settings.optimizer.lr})
         say(
             f"Fine-tuning for {self.task} from {self.start} weights: {self.percent}% of the labels, lr {optimizer.lr:g}"
         )

@@ -24,10 +24,11 @@ from ststorm.stylizers.bank import StyleBank
 from ststorm.tracking.runs import live_run  # changes no result
 from ststorm.training.checkpoint import Checkpoint
 from ststorm.training.cluster import training_hardware
+from ststorm.training.freezing import frozen_copy
 from ststorm.training.frozen_views import solve_branches
 from ststorm.training.loop import Callback, Plan, Record, fit
 from ststorm.training.memory import within_memory
-from ststorm.training.pretraining import frozen_copy, prepare, sample_pictures
+from ststorm.training.pretraining import prepare, sample_pictures
 
 
 @dataclass

@@ -108,8 +108,17 @@ def hiding_map(image: Tensor, log_odds: Callable[[Tensor], Tensor]) -> Tensor:
     hidden = F.interpolate(
         windows[:, None].to(image.device), image.shape[-2:], mode="bilinear"
     )  # a sharp edge would be a new object
-    odds = log_odds(torch.cat([image, image.lerp(image.mean(dim=(2, 3), keepdim=True), hidden)]))
+    odds = log_odds(torch.cat([image, image.lerp(_surroundings(image, windows), hidden)]))
     return ((odds[0] - odds[1:])[:, None, None] * windows).sum(dim=0) / windows.sum(dim=0)
+
+
+def _surroundings(image: Tensor, windows: Tensor) -> Tensor:
+    """[window, 3, size, size]: colours that flow in from around each. A flat grey would be a new object on skin."""
+    cells, shown = F.interpolate(image, CELLS, mode="area"), 1 - windows[:, None].to(image.device)
+    places = torch.arange(CELLS, device=image.device)
+    blur = (-((places[:, None] - places) ** 2.0)).exp()  # [CELLS, CELLS]
+    filled = (blur @ (cells * shown) @ blur) / (blur @ shown @ blur)
+    return F.interpolate(filled, image.shape[-2:], mode="bilinear")
 
 
 def patch_map(reader: PatchReader, spots: Spots, source: Source, heat: Callable[[Tensor], Tensor]) -> Tensor:

@@ -18,8 +18,8 @@ from ststorm.inference.inputs import Block, Item, opened, read_blocks
 from ststorm.inference.saved import SavedModel
 from ststorm.progress import track
 
-# Rounding to bf16 moves a logit, and novelty, by less than this. Closer calls are made again in fp32.
-CLOSE_LOGITS, CLOSE_NOVELTY = 0.12, 0.02
+# Rounding to bf16 moves a lead in logits, and novelty, by up to about this. Closer calls are made again in fp32.
+CLOSE_LOGITS, CLOSE_NOVELTY = 0.25, 0.03
 
 
 class Answers(NamedTuple):
@@ -38,7 +38,7 @@ class Runner:
         self.reader = PatchReader(saved.encoder, about.image_size, about.detail_size, about.margins, hardware)
 
     def answers(self, items: list[Item], rows: int) -> Iterator[Answers]:
-        """For about that many `rows` at a time. They are the answers that fp32 gives, on any machine."""
+        """For about that many `rows` at a time. Their classes are those that fp32 gives."""
         waiting: list[Answers] = []
         for block, features in self.features(items, self.saved.asked_of_encoder, self.saved.reads_detail):
             waiting.append(self.settle(block, features))

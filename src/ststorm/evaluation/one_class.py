@@ -43,7 +43,7 @@ def fit_one_class(detail: Detail, benchmark: Benchmark, task: str, false_alarms:
     unusual = "other" if normal == "unusual" else "unusual"
     head = Head("linear", [1], [normal, unusual]).eval().requires_grad_(False)
     head.mean = oddities.quantile(1 - false_alarms, dim=0, interpolation="higher") + 1e-6
-    head.spread = 2 * oddities.std(dim=0) + 1e-6  # so that scores of 0 and 1 are far off
+    head.spread = oddities.std(dim=0) + 1e-6
     head.classifier[0].load_state_dict({"weight": torch.tensor([[0.0], [1.0]]), "bias": torch.zeros(2)})
 
     for start in range(0, len(test.rows), MAX_IMAGES):

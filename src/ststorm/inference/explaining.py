@@ -1,7 +1,7 @@
 """Heat maps: where in a picture the evidence for a class lies, in the log-odds of that class.
 
-For features of the whole picture, that is what hiding each region takes away. For spots, it is what each patch
-would add if it were the picture's only unusual one.
+For features of the whole picture, that is what hiding a region takes away, and what it shows by itself. For spots,
+it is what each patch would add if it were the picture's only unusual one.
 """
 
 from collections.abc import Callable, Sequence
@@ -24,7 +24,7 @@ from ststorm.inference.inputs import Item, opened
 from ststorm.inference.readout import Task
 from ststorm.inference.running import Runner
 
-CELLS, WINDOW = 8, 2  # a hidden window is this many of those cells wide and high
+CELLS, WINDOW = 8, 3  # a window is this many of those cells wide and high
 FAINT = 0.25  # of a map's peak; less is not coloured
 HEAT = np.array([[255, 220, 0], [255, 110, 0], [225, 0, 40]])
 
@@ -63,7 +63,7 @@ def explain(runner: Runner, item: Item, class_name: str | None, task: str | None
     if about.features not in ("spots", "oddity"):
         size = batch_size(runner.about.image_size, runner.hardware)
         maps.append(
-            hiding_map(runner.images(block), lambda images: torch.cat(list(map(with_hidden, images.split(size)))))
+            window_map(runner.images(block), lambda images: torch.cat(list(map(with_hidden, images.split(size)))))
         )
     if about.features in ("spots", "fused_spots", "oddity"):
         name, spots = about.features.removeprefix("fused_"), saved.spots["detail"]
@@ -100,16 +100,22 @@ def _places(task: Task, name: str) -> list[int]:
     return [place for place in alike if task.classes[place] == name] or alike
 
 
-def hiding_map(image: Tensor, log_odds: Callable[[Tensor], Tensor]) -> Tensor:
-    """[CELLS, CELLS] for an `image` [1, 3, size, size]. `log_odds` takes a batch of them."""
-    starts = torch.arange(CELLS - WINDOW + 1)[:, None]
+def window_map(image: Tensor, log_odds: Callable[[Tensor], Tensor]) -> Tensor:
+    """[CELLS, CELLS] for an `image` [1, 3, size, size]. `log_odds` takes a batch of them.
+
+    Hiding alone would miss evidence that the picture has twice over. Few windows cover a cell at the edge, so it
+    gets less heat, which also keeps their noise down.
+    """
+    starts, size = torch.arange(CELLS - WINDOW + 1)[:, None], image.shape[-1]
     spans = (torch.arange(CELLS) >= starts) & (torch.arange(CELLS) < starts + WINDOW)
     windows = (spans[:, None, :, None] & spans[None, :, None, :]).flatten(0, 1).float()  # [window, CELLS, CELLS]
-    hidden = F.interpolate(
-        windows[:, None].to(image.device), image.shape[-2:], mode="bilinear"
-    )  # a sharp edge would be a new object
-    odds = log_odds(torch.cat([image, image.lerp(_surroundings(image, windows), hidden)]))
-    return ((odds[0] - odds[1:])[:, None, None] * windows).sum(dim=0) / windows.sum(dim=0)
+    covers = F.interpolate(windows[:, None].to(image.device), size, mode="bilinear")  # a sharp edge would be an object
+    hidden = image.lerp(_surroundings(image, windows), covers)
+    cuts = [slice(start * size // CELLS, (start + WINDOW) * size // CELLS) for start in range(len(starts))]
+    alone = [F.interpolate(image[..., rows, columns], size, mode="bicubic") for rows in cuts for columns in cuts]
+    whole, without, within = log_odds(torch.cat([image, hidden, *alone]).clamp(0, 1)).split([1, len(alone), len(alone)])
+    evidence = (whole - without) + (within - within.mean())
+    return (evidence[:, None, None] * windows).sum(dim=0) / WINDOW**2
 
 
 def _surroundings(image: Tensor, windows: Tensor) -> Tensor:

@@ -11,5 +11,6 @@ def run(params: Params) -> None:
 
         summary = make_compact(params)
     if summary is not None:  # the first rank
-        files.COMPACT.mkdir(exist_ok=True)
+        if not summary:  # DVC warns of an empty folder
+            files.fresh(files.COMPACT / "README.md").write_text("Set compact.backbone to auto to make this model.\n")
         files.write_json(files.DISTILLATION / "summary.json", summary)

@@ -68,7 +68,9 @@ class Job:
 
     def _train_at(self, rate: float, checkpoints: Path) -> tuple[Classifier, list[str]]:
         params, settings = self.params, self.params.finetune
-        optimizer = OptimizerParams(**settings.optimizer.model_dump() | {"lr": rate * settings.optimizer.lr})
+        optimizer = OptimizerParams.model_validate(
+            settings.optimizer.model_dump() | {"lr": rate * settings.optimizer.lr}
+        )
         say(
             f"Fine-tuning for {self.task} from {self.start} weights: {self.percent}% of the labels, lr {optimizer.lr:g}"
         )

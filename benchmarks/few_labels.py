@@ -103,7 +103,7 @@ def show_times(data):
             Path(scratch, "ham"),
             pd.read_csv(data / "ham10000/HAM10000_metadata.csv", index_col="image_id"),
         )
-        unlabelled = ["-S", "data.exclude=*.csv", "-S", "data.image_size=32"]
+        unlabelled = ["-S", "data.exclude='*.csv'", "-S", "data.image_size=32"]
         show(scratch, "ststorm", "init", project, "--data", data / "ham10000", *unlabelled)
         show(project, "dvc", "repro")
         show(project, "ststorm", "suggest", "--count", 100)

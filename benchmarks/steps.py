@@ -1,7 +1,7 @@
 """How close a training step comes to the hardware's limit, on a CPU.
 
 python benchmarks/steps.py overhead    each method's whole step against its bare networks
-python benchmarks/steps.py paper       the paper-ststorm preset against its authors' code
+python benchmarks/steps.py paper       the paper-ststorm preset
 python benchmarks/steps.py compiled    the cpu preset with train.compile against without
 
 A last argument of fp32 or bf16 sets the precision.
@@ -24,7 +24,6 @@ from ststorm.training.loop import fit
 from ststorm.training.optimizer import make_optimizer
 from ststorm.training.step import Step
 
-AUTHORS_FLOP = 972e9  # their code, for one image through stylization and reconstruction, at the fp32 matrix rate
 INPUT_WORK = "as_float blur crop outline random_boxes random_crop recolour resize solarize swap_amplitude".split()  # noqa: SIM905
 
 
@@ -110,10 +109,8 @@ def paper(hardware):
     print(
         f"{each / 8:.2f} s an image in {hardware.precision}, {peak:.1f} GB; fp32 matrix rate {limit / 1e9:.0f} GFLOP/s"
     )
-    print(f"An estimated {AUTHORS_FLOP / limit / (each / 8):.1f} times the authors' code")
     print(f"{flop / 1e9:.0f} GFLOP an image, done at {flop * 8 / each / limit:.0%} of that rate")
-    rate = convolution_rate()
-    print(f"At the fp32 convolution rate of {rate / 1e9:.0f} GFLOP/s: {AUTHORS_FLOP / rate / (each / 8):.1f} times")
+    print(f"The fp32 convolution rate is {convolution_rate() / 1e9:.0f} GFLOP/s")
 
 
 def compiled(hardware, steps=12):

@@ -6,6 +6,7 @@ import pytest
 import torch
 
 from ststorm.evaluation import wording
+from ststorm.evaluation.choice import Labelled, choose_features
 from ststorm.evaluation.folds import assign_folds
 from ststorm.evaluation.outcomes import verdict
 from ststorm.evaluation.protocol import Benchmark
@@ -124,3 +125,10 @@ def test_folds_keep_units_whole_and_spread_each_class():
         folds = pd.Series(assign_folds(units, names, 5, seed))
         assert folds.groupby(units).nunique().max() == 1
         assert folds.groupby(names).nunique().to_dict() == {"common": 5, "rare": 2}
+
+
+@pytest.mark.parametrize(("spots", "chosen"), [(0.96, "fused"), (0.9, "spots")])
+def test_spots_must_repay_their_time_however_many_labels_there_are(monkeypatch, spots, chosen):
+    errors = {"fused": 1.0, "spots": spots}
+    monkeypatch.setattr("ststorm.evaluation.choice.ridge_errors", lambda *_: errors)
+    assert choose_features(errors, {"t": Labelled(*[np.arange(5000)] * 3)}) == ("", {"t": chosen})

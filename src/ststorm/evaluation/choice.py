@@ -15,13 +15,14 @@ from torch.nn import functional as F
 from ststorm.encoders.features import FeatureSets, gather, scaling
 from ststorm.evaluation.folds import assign_folds
 from ststorm.evaluation.probes import class_weights
-from ststorm.evaluation.tables import source_of, usual_features
+from ststorm.evaluation.tables import SPOT_FEATURES, source_of, usual_features
 
 FOLDS = 5
 MAX_IMAGES = 800
 RIDGES = torch.tensor([0.04, 0.15, 0.5])
 INTERCEPT = 0.3  # a constant feature
 HANDICAP = 0.4  # over the root of the number of labels: other encoders and features than the usual must win clearly
+SPOTS_HANDICAP = 1.07  # however many labels there are, since reading in detail makes prediction several times slower
 
 
 class Labelled(NamedTuple):
@@ -45,7 +46,9 @@ def choose_features(sets: FeatureSets, tasks: dict[str, Labelled]) -> tuple[str,
     errors = pd.DataFrame({task: ridge_errors(sets, labelled) for task, labelled in tasks.items()})  # [set, task]
     handicap = 1 + HANDICAP / min(MAX_IMAGES, *(len(labelled.rows) for labelled in tasks.values())) ** 0.5
     encoders, features = (np.array(each) for each in zip(*map(source_of, errors.index), strict=True))
-    errors = errors.mul(handicap ** (1.0 * (features != usual_features(sets)) + (encoders != "")), axis=0)
+    by_features = np.where(features == usual_features(sets), 1, handicap)
+    by_features[np.isin(features, SPOT_FEATURES)] = max(handicap, SPOTS_HANDICAP)
+    errors = errors.mul(by_features * np.where(encoders == "", 1, handicap), axis=0)
     best = errors.groupby(encoders, sort=False).min().mean(axis=1).idxmin()
     return best, errors[encoders == best].idxmin().to_dict()
 

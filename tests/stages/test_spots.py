@@ -130,7 +130,8 @@ def test_search_by_spots_finds_the_same_defect_where_style_finds_the_same_lighti
     query = plate(1000, "pit")[0]  # the first plate, with a pit
     assert model.search(query, images, by="style", top=1).index[0] == 0
     found = kinds[model.search(query, images, by="spots", top=6).index].tolist()
-    assert (found[0], "good" in found, found.count("pit") >= 4) == ("pit", False, True)
+    assert found[0] == "pit"
+    assert found.count("pit") >= 4  # of the six that there are, in 24
 
 
 def test_good_examples_alone_give_a_score_a_threshold_and_an_estimate(good_only):

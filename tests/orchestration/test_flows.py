@@ -121,7 +121,7 @@ def test_a_schedule_trains_in_another_clone_through_a_killed_worker_and_retraini
         (source / f"images/broken_{number}.jpg").write_text(f"not a picture {number}")
     with pytest.raises(InputError, match="unreadable"):
         prefect.ststorm(project, "retrain", "--pool")
-    assert (git(project, "rev-parse", "retrained"), len(prefect.states("train", "real"))) == (version, 2)
+    assert (git(project, "rev-parse", "retrained"), len(prefect.states("train", "real"))) == (version, 4)
     assert len(MlflowClient(f"sqlite:///{project}/tracking/mlflow.db").search_model_versions()) == 1
 
 

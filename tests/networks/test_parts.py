@@ -7,7 +7,7 @@ from torch.nn import functional as F
 
 from ststorm.encoders.features import combine_tokens
 from ststorm.networks.edges import edge_maps
-from ststorm.networks.generator import Spade, enlarge
+from ststorm.networks.generator import EdgeConv, InstanceNorm, Spade, enlarge
 from ststorm.networks.heads import GatedFusion
 from ststorm.networks.masks import block_mask, random_mask, take
 from ststorm.networks.ring import Ring
@@ -49,6 +49,22 @@ def test_spade_follows_equations_11_to_14():
     gamma_t, beta_t = spade.from_token(token)[..., None, None].chunk(2, dim=1)
     expected = (1 + gamma_m + gamma_t) * F.instance_norm(hidden) + beta_m + beta_t
     assert torch.allclose(spade(hidden, style_map, token), expected, atol=1e-5)
+
+
+@pytest.mark.parametrize("side", [8, 128])
+def test_instance_norm_is_pytorchs_on_small_and_large_maps(side):
+    maps = (3 * torch.randn(2, 8, side, side) + torch.randn(2, 8, 1, 1)).to(memory_format=torch.channels_last)
+    weights = torch.randn_like(maps.requires_grad_())
+    ours, theirs = InstanceNorm()(maps), F.instance_norm(maps.contiguous())
+    assert torch.allclose(ours, theirs, atol=1e-4)
+    assert torch.allclose(*(torch.autograd.grad(each, maps, weights)[0] for each in (ours, theirs)), atol=1e-4)
+
+
+def test_the_edge_convolution_repeats_a_maps_edges():
+    ours, theirs = EdgeConv(3, 4), nn.Conv2d(3, 4, 3, padding=1, padding_mode="replicate")
+    ours.load_state_dict(theirs.state_dict())
+    maps = torch.randn(2, 3, 5, 7)
+    assert torch.allclose(ours(maps), theirs(maps), atol=1e-6)
 
 
 def test_enlarging_is_bilinear_at_any_shape():

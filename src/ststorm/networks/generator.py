@@ -6,13 +6,30 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+LARGE_MAP = 2**17  # values in one image's map
+
 
 class InstanceNorm(nn.Module):
-    """Changing the layout there and back is four times faster than the channels-last kernel."""
+    """Both ways are several times faster than the channels-last kernel."""
 
     def forward(self, maps: Tensor) -> Tensor:
+        if maps.is_cpu and maps.shape[1:].numel() >= LARGE_MAP:
+            gain = torch.ones(maps.shape[1])  # in fp32, which keeps the statistics so too
+            return torch.cat([F.batch_norm(each, None, None, gain, training=True) for each in maps.split(1)])
         normalised = torch.group_norm(maps.contiguous(), maps.shape[1])
         return normalised.to(maps.dtype, memory_format=torch.channels_last)
+
+
+class EdgeConv(nn.Conv2d):
+    """3 x 3, over a map whose edges are repeated. Under autocast, PyTorch's own would pad a copy in fp32."""
+
+    def __init__(self, inputs: int, outputs: int, bias: bool = True) -> None:
+        super().__init__(inputs, outputs, 3, bias=bias)
+
+    def forward(self, input: Tensor) -> Tensor:
+        with torch.autocast(input.device.type, enabled=False):
+            padded = F.pad(input, (1, 1, 1, 1), mode="replicate")
+        return super().forward(padded)
 
 
 class Spade(nn.Module):
@@ -38,14 +55,15 @@ def coarse_maps(maps: list[Tensor], grid: int) -> list[Tensor]:
 
 
 def enlarge(small: Tensor, like: Tensor) -> Tensor:
-    """Bilinear upsampling as one matrix product, whose backward pass is one too."""
+    """Bilinear upsampling as a matrix product for each axis, whose backward pass is as quick."""
 
     def weights(axis: int) -> Tensor:  # [large, small]
         identity = torch.eye(small.shape[axis], device=small.device)[None]
-        return F.interpolate(identity, like.shape[axis], mode="linear")[0].T
+        return F.interpolate(identity, like.shape[axis], mode="linear")[0].T.to(small.dtype)
 
-    spread = torch.kron(weights(2).contiguous(), weights(3).contiguous()).to(small.dtype)
-    return (spread @ small.flatten(2).mT).mT.unflatten(2, like.shape[2:])
+    widened = weights(3) @ small.permute(0, 2, 3, 1)  # [batch, small height, width, channels]
+    enlarged = torch.bmm(weights(2).expand(small.shape[0], -1, -1), widened.flatten(2))
+    return enlarged.unflatten(2, widened.shape[2:]).permute(0, 3, 1, 2)
 
 
 class ContentEncoder(nn.Module):
@@ -56,15 +74,7 @@ class ContentEncoder(nn.Module):
         self.widths = [max(8, widths[0] // 4), *widths]
         self.stages = nn.ModuleList(
             nn.Sequential(
-                nn.Conv2d(
-                    inputs,
-                    outputs,
-                    3,
-                    stride=2 if level else 1,
-                    padding=1,
-                    bias=False,
-                    padding_mode="zeros" if level else "replicate",
-                ),
+                nn.Conv2d(inputs, outputs, 3, 2, padding=1, bias=False) if level else EdgeConv(3, outputs, bias=False),
                 InstanceNorm(),
                 nn.LeakyReLU(0.2, inplace=True),
             )
@@ -87,7 +97,7 @@ class SpadeDecoder(nn.Module):
         )
         # Each convolution narrows its scale to the width of the next finer one; the last gives RGB.
         self.convs = nn.ModuleList(
-            nn.Conv2d(coarse, fine, 3, padding=1, padding_mode="replicate" if fine == 3 else "zeros")
+            EdgeConv(coarse, fine) if fine == 3 else nn.Conv2d(coarse, fine, 3, padding=1)
             for fine, coarse in pairwise([3, *widths])
         )
 

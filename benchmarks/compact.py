@@ -17,7 +17,8 @@ from ststorm.data.batches import ImageSet
 from ststorm.data.decode import store_side
 from ststorm.data.decoding import decode_files
 from ststorm.encoders.features import extract
-from ststorm.evaluation.distillation import distil, plan_lessons, small_encoder, students_head
+from ststorm.evaluation.distillation import distil, small_encoder
+from ststorm.evaluation.lessons import plan_lessons, students_head
 from ststorm.evaluation.outcomes import verdict
 from ststorm.evaluation.protocol import Benchmark
 from ststorm.hardware import Hardware
@@ -38,7 +39,7 @@ def trial(project, budget):
     with tempfile.TemporaryDirectory() as scratch:
         pixels = decode_files(list(map(str, project.suite.files)), Path(scratch), store_side(size), [0.0] * 4).images
         images = ImageSet(pixels.take(project.rows), np.flatnonzero(project.splits.split == "train"))
-        student, history = distil(encoder, lessons, lessons[0].parts, images, size, params, Hardware("cpu"))
+        student, history = distil(encoder, lessons, lessons[0].teacher.parts, images, size, params, Hardware("cpu"))
         features = extract(student.encoder, [ImageSet(pixels)], size, Hardware("cpu", "fp32"))["content"]
     own, _ = students_head(lessons[0], student, [features[project.rows]], benchmark, params.probe.catch)
     estimate = verdict(own, {}, project.splits.is_cut.to_numpy(), params.probe)["estimate"] or {}

@@ -16,8 +16,9 @@ from ststorm.data.batches import ImageSet
 from ststorm.encoders.base import PATCHES
 from ststorm.encoders.plain import TimmEncoder
 from ststorm.encoders.tokens import TokenEncoder
+from ststorm.evaluation.classifier import Classifier
 from ststorm.evaluation.distillation import Distillation
-from ststorm.evaluation.finetuning import Classifier, Supervised
+from ststorm.evaluation.finetuning import Supervised
 from ststorm.methods import METHODS
 from ststorm.methods.base import Objective
 from tests.helpers import first_batch, make_method, make_params, stack

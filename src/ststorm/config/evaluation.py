@@ -60,7 +60,7 @@ class FinetuneParams(Section):
 class CompactParams(Section):
     backbone: str | None = setting(None, "A small timm network to distil the model into, or `auto`; `null` skips that")
     size: Side | Literal["auto"] = setting("auto", "Its input side; `auto` is the model's, or 224 if that reads spots")
-    epochs: Count | Literal["auto"] = setting("auto", "`auto` shows it about 12,000 images, and each at least twice")
+    epochs: Count | Literal["auto"] = setting("auto", "`auto` shows it about 8,000 images, and each at least twice")
     batch_size: int = setting(32, "Of all ranks together", ge=2)
     optimizer: OptimizerParams = OptimizerParams(lr=1e-3, betas=(0.9, 0.99), weight_decay=0.01, warmup=0.1)
 

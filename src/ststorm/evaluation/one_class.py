@@ -12,7 +12,7 @@ from ststorm.evaluation.selection import divide
 from ststorm.evaluation.spotting import Detail
 from ststorm.inference.readout import Screen
 from ststorm.networks.heads import Head
-from ststorm.training.ordinary import FAMILIAR, MARGIN, kept_patches, learn_centres, learn_spots
+from ststorm.training.ordinary import familiar_limit, kept_patches, learn_centres, learn_spots
 
 MIN_UNITS = 8  # fewer are more likely the first labels of a task that has other classes
 MAX_IMAGES, FOLDS = 600, 4
@@ -37,7 +37,7 @@ def fit_one_class(detail: Detail, benchmark: Benchmark, task: str, false_alarms:
         others = learn_centres(detail[good.rows[folds != fold]], ORDINARY)
         oddities[folds == fold] = others.oddity(kept_patches(others, detail[good.rows[folds == fold]]))
     spots = learn_spots(detail[good.rows], [], ORDINARY)
-    spots.limit = (MARGIN * oddities.quantile(FAMILIAR, interpolation="higher")).clamp(min=1e-6)
+    spots.limit = familiar_limit(oddities)
 
     normal = good.names[0]
     unusual = "other" if normal == "unusual" else "unusual"

@@ -51,11 +51,7 @@ class Runner:
     @torch.no_grad()
     def settle(self, block: Block, features: Features) -> Answers:
         answers, novelty = self.saved.classify(features)
-        is_close = ((novelty - 1).abs() < CLOSE_NOVELTY) | (
-            torch.stack([each.margin for each in answers]) < CLOSE_LOGITS
-        ).any(dim=0)
-        if self.hardware.precision != "fp32" and is_close.any():
-            places = is_close.nonzero()[:, 0].tolist()
+        if self.hardware.precision != "fp32" and (places := _close_calls(answers, novelty)):
             close = Block([block.items[at] for at in places], block.pixels[places], [block.errors[at] for at in places])
             with self.exactly():
                 for name, values in self.encode(close, self.saved.asked_of_encoder, self.saved.reads_detail).items():
@@ -101,6 +97,11 @@ class Runner:
             yield
         finally:
             self.hardware.precision = usual
+
+
+def _close_calls(answers: list[Answer], novelty: Tensor) -> list[int]:
+    margins = torch.stack([each.margin for each in answers]).amin(dim=0)
+    return ((margins < CLOSE_LOGITS) | ((novelty - 1).abs() < CLOSE_NOVELTY)).nonzero()[:, 0].tolist()
 
 
 def _joined(parts: list[Answers]) -> Answers:

@@ -18,8 +18,9 @@ from ststorm.data.store import ROWS, Store, chunks, open_store
 from ststorm.encoders.features import IMAGES_PER_SHARD, FeatureSets, extract, with_spots
 from ststorm.encoders.weights import save_network
 from ststorm.evaluation import wording
-from ststorm.evaluation.distillation import Lesson, distil, plan_lessons, small_encoder, students_head
-from ststorm.evaluation.finetuning import Classifier
+from ststorm.evaluation.classifier import Classifier
+from ststorm.evaluation.distillation import distil, small_encoder
+from ststorm.evaluation.lessons import Lesson, plan_lessons, students_head
 from ststorm.evaluation.outcomes import verdict
 from ststorm.evaluation.protocol import Benchmark
 from ststorm.evaluation.spotting import Originals
@@ -62,7 +63,7 @@ def make_compact(params: Params) -> dict[str, Any] | None:
         tasks = enumerate(teacher.description.tasks)
         heads = [(task, teacher.saved.head(number)) for number, task in tasks if task.features != "oddity"]
         lessons = plan_lessons(heads, sets, benchmark, params.probe)
-        features = lessons[0].parts if lessons else sets[usual_features(sets)]
+        features = lessons[0].teacher.parts if lessons else sets[usual_features(sets)]
         images, checkpoint = ImageSet(pixels, training), Checkpoint(folder / "state.pt")
         student, history = distil(encoder, lessons, features, images, size, params, hardware, checkpoint)
         if hardware.rank:

@@ -29,9 +29,12 @@ def learn_spots(training: Sequence[Patches], held_out: Sequence[Patches], ordina
     spots.kinds = F.normalize(k_means(directions, len(spots.kinds))[0])
     spots.typical.zero_()
     spots.typical = torch.cat([spots(part) for part in kept.split(256)]).mean(dim=0)
-    oddities = spots.oddity(kept_patches(spots, held_out) if len(held_out) else kept)
-    spots.limit = (MARGIN * oddities.quantile(FAMILIAR, interpolation="higher")).clamp(min=1e-6)
+    spots.limit = familiar_limit(spots.oddity(kept_patches(spots, held_out) if len(held_out) else kept))
     return spots
+
+
+def familiar_limit(oddities: Tensor) -> Tensor:
+    return (MARGIN * oddities.quantile(FAMILIAR, interpolation="higher")).clamp(min=1e-6)
 
 
 def learn_centres(pictures: Sequence[Patches], ordinary: float) -> Spots:

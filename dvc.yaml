@@ -107,7 +107,7 @@ stages:
       gpu: [baselines.models]
       reads: [data.dvc]
     params:
-      - params.yaml: [baselines.models, data.image_size, data.margins, train.device, train.precision]
+      - params.yaml: [baselines.models, data.image_size, data.margins, train.device, train.devices, train.precision]
       - ststorm.lock: [stages.baselines]
     deps:
       - outputs/images
@@ -188,10 +188,10 @@ stages:
     do:
       cmd: ${run} target ${key}
       params:
-        - params.yaml: [baselines.models, data.image_size, data.max_unreadable, train.device, train.precision,
+        - params.yaml: [baselines.models, data.image_size, data.max_unreadable,
             partition.label_draws, partition.retakes, partition.seed, partition.test, partition.validation]
         - ststorm.lock: [stages.target]
-      deps: ["${item}", outputs/images, outputs/partition/pretraining.parquet, weights]
+      deps: ["${item}", outputs/images, outputs/partition/pretraining.parquet]
       outs: ["outputs/targets/${key}"]
 
   transfer:
@@ -199,7 +199,7 @@ stages:
     meta:
       gpu: [transfer.targets, train.snapshots]
     params:
-      - params.yaml: [preset, transfer, probe, data.image_size,
+      - params.yaml: [preset, transfer, probe, baselines.models, data.image_size,
           train.device, train.devices, train.epochs, train.precision]
       - ststorm.lock: [stages.transfer]
     deps:
@@ -212,6 +212,7 @@ stages:
       - outputs/pretrain/encoders
       - outputs/probe/scores.json
       - outputs/targets
+      - weights
     outs: [outputs/transfer]
 
   report:

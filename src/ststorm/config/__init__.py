@@ -63,6 +63,12 @@ class Params(Section):
         return self.recipe.backbone if self.model.backbone == "auto" else self.model.backbone
 
     @property
+    def baseline_models(self) -> list[tuple[str, str, int]]:
+        """Each as it is written, its timm name, and the size that it reads."""
+        parts = [(model, *model.partition("@")) for model in self.baselines.models]
+        return [(model, name, int(size or self.data.image_size)) for model, name, _, size in parts]
+
+    @property
     def is_frozen(self) -> bool:
         """Whether ST-STORM's branches are solved on a frozen backbone's features."""
         return self.method == "ststorm" and self.ststorm.frozen and self.model.pretrained

@@ -20,31 +20,34 @@ from ststorm.hardware import Hardware
 
 
 def embed_baselines(
-    params: Params, root: Path, manifest: pd.DataFrame, images: Store, rows: np.ndarray, folder: Path, cache: Path
+    params: Params,
+    stores: dict[int, Store],
+    rows: np.ndarray,
+    folder: Path,
+    cache: Path,
+    files: pd.DataFrame | None = None,
 ) -> dict[str, tuple[TimmEncoder, int]]:
-    """Each model's usual vector and its style-pooled one, in a folder of its own. `name@224` decodes at that size.
+    """Each model's usual vector and its style-pooled one, in a folder of its own.
 
-    `images` are the manifest's and then any stylized ones, which exist at the pipeline's size alone.
-    Returns the encoder that gives each set, and its size.
+    `stores` hold the images by size. At any other they are decoded from `files` (path and sha), which lack the stylized
+    ones. Returns the encoder that gives each set, and its size.
     """
-    hardware = Hardware.at_hand(params.train)
+    hardware = Hardware.for_embedding(params.train)
     encoders: dict[str, tuple[TimmEncoder, int]] = {}
-    for number, model in enumerate(params.baselines.models):
-        name, _, own_size = model.partition("@")
-        size = int(own_size or params.data.image_size)
+    for number, (model, name, size) in enumerate(params.baseline_models):
         plain, style_pooled = TimmEncoder(name, whole_patches=True, pretrained=True), TimmEncoder(name, True, True)
         style_pooled.backbone = plain.backbone
         frozen = FrozenBackbone(plain.backbone, size, hardware, cache)
-        if size == params.data.image_size:
-            keys, needed = images.keys, distinct(images.keys, rows)
-            frozen.encode(images.take(needed))
+        if files is None or size in stores:
+            keys, needed = stores[size].keys, distinct(stores[size].keys, rows)
+            frozen.encode(stores[size].take(needed))
         else:
-            keys = pixel_keys(manifest.sha.tolist(), store_side(size), params.data.margins)
-            needed = distinct(keys, rows[rows < len(manifest)])
+            keys = pixel_keys(files.sha.tolist(), store_side(size), params.data.margins)
+            needed = distinct(keys, rows[rows < len(files)])
             for part in chunks(needed[frozen.shards.lacking(keys[needed])], IMAGES_PER_SHARD):
-                files = [str(root / path) for path in manifest.path[part]]
+                paths = files.path[part].tolist()
                 with tempfile.TemporaryDirectory() as scratch:
-                    frozen.encode(decode_files(files, Path(scratch), store_side(size), params.data.margins).images)
+                    frozen.encode(decode_files(paths, Path(scratch), store_side(size), params.data.margins).images)
         usual = re.sub(r"\W", "_", model)  # DVC reads a dot in a key as nesting
         pooled, names = frozen.shards.select(keys[needed]), [usual, f"{usual}_style_pooled"]
         for part in chunks(np.arange(len(needed)), IMAGES_PER_SHARD):

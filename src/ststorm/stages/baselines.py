@@ -15,7 +15,8 @@ def run(params: Params) -> None:
         from ststorm.evaluation.baselines import embed_baselines
 
         manifest, (images, rows) = pd.read_parquet(files.MANIFEST), probed_images()
-        encoders = embed_baselines(params, files.DATA, manifest, images, rows, files.BASELINES, files.feature_cache())
+        stores, originals = {params.data.image_size: images}, manifest.assign(path=f"{files.DATA}/" + manifest.path)
+        encoders = embed_baselines(params, stores, rows, files.BASELINES, files.feature_cache(), originals)
         for name, (encoder, sizes[name]) in encoders.items():
             save_network(encoder, files.BASELINES / f"{name}.safetensors")  # one of them may ship
     files.write_json(files.BASELINES / "sizes.json", sizes)

@@ -3,13 +3,14 @@
 import tempfile
 from pathlib import Path
 
-import numpy as np
 import pandas as pd
 
 from ststorm.audit.findings import data_findings, summary
 from ststorm.audit.split_findings import split_findings
 from ststorm.audit.suites import check_data, require
 from ststorm.config import Params
+from ststorm.data.decode import store_side
+from ststorm.data.decoding import decode_files
 from ststorm.data.fractions import draw_fractions
 from ststorm.data.ingest import ingest
 from ststorm.data.outside import is_related
@@ -38,11 +39,9 @@ def run(params: Params, name: str) -> None:
         require(check_data(data.manifest, findings, params.data.max_unreadable))
         if not findings["classes"]:
             raise InputError(f"the transfer target {name} has no labels to score against")
-        if params.baselines.models:
-            from ststorm.evaluation.baselines import embed_baselines  # timm is imported only if it is needed
-
-            rows = np.flatnonzero((data.labels != "").any(axis=1))
-            embed_baselines(params, root, data.manifest, data.images, rows, out / "baselines", files.feature_cache())
+        paths = [str(root / path) for path in data.manifest.path]
+        for size in {size for *_, size in params.baseline_models} - {params.data.image_size}:
+            decode_files(paths, out / f"images-{size}", store_side(size), params.data.margins)  # for `transfer`
 
     retakes = find_retakes(data.images) if partition.retakes else no_ties()
     assigned = assign_splits(data.manifest, data.labels, retakes, partition, ledger={})

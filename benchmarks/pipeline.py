@@ -6,6 +6,7 @@ PROJECT must not exist, and is left for further use. DATA is a folder, or a numb
 """
 
 import re
+import shutil
 import subprocess
 import sys
 import tempfile
@@ -21,6 +22,8 @@ from common import alternate
 from ststorm.data.files import find_files
 from ststorm.project.tools import environment
 from ststorm.sample import write_sample
+
+MAX_FILES, EXPLAINED = 1000, 10  # that the full model's commands are given
 
 
 def measure(folder, *command):
@@ -77,14 +80,24 @@ def main(project, data, *options):
         print(f"All stages: {whole:.0f} s, of which {whole - stages['pretrain'][0]:.0f} s outside pretrain")
         show_idle(project)
 
-        model, (first, second) = project / "outputs/model", [data / name for name in find_files(data)[0][:2]]
+        model, compact, paths = project / "outputs/model", project / "outputs/compact", find_files(data)[0]
+        some = Path(scratch, "some")
+        for name in paths[:: -(-len(paths) // MAX_FILES)]:
+            (some / name).parent.mkdir(parents=True, exist_ok=True)
+            shutil.copyfile(data / name, some / name)
+        first, second, *others = sorted(some.rglob("*.*"))[:EXPLAINED]
         show(scratch, "ststorm", "audit", data)
-        show(scratch, "ststorm", "predict", model, data, "--out", "predictions.csv")
-        show(scratch, "ststorm", "embed", model, data, "--out", "features.parquet")
-        show(scratch, "ststorm", "search", model, first, data)
+        show(scratch, "ststorm", "predict", model, some, "--out", "predictions.csv")
+        show(scratch, "ststorm", "evaluate", model, some)
+        show(scratch, "ststorm", "explain", model, first, second, *others, "--out", "heat")
+        show(scratch, "ststorm", "embed", model, some, "--out", "features.parquet")
+        show(scratch, "ststorm", "search", model, first, some)
         show(scratch, "ststorm", "stylize", first, second, "--model", model, "--out", "stylized.png")
         show(scratch, "ststorm", "export", model, "--out", "export")
-        show(project, "ststorm", "run")
+        if (compact / "model.json").exists():
+            print("With the compact model, on every image:")
+            show(scratch, "ststorm", "predict", compact, data, "--out", "compact.csv")
+            show(scratch, "ststorm", "export", compact, "--out", "compact")
 
 
 if __name__ == "__main__":

@@ -1,6 +1,6 @@
-"""Each stage's time and memory on many small images, and then what adding 1% more costs.
+"""Each stage's time and memory on many small images, and with --grow what adding 1% more costs.
 
-python benchmarks/scaling.py WORK 40000 400000 [--classes 20] [--labelled 0.1]
+python benchmarks/scaling.py WORK 40000 400000 [--classes 20] [--labelled 0.1] [--grow]
 
 The images are generated 40 px JPEGs, whose tint shows their class. One in 50 is a re-encoded copy of another.
 """
@@ -54,12 +54,13 @@ def main(given):
         show(given.work, "ststorm", "init", project, "--data", source, *SMALL.split())
         shutil.rmtree(source)
         seconds, disk = repro(project)
-        print(f"Outside pretrain: {seconds:.0f} s. On disk: {disk:.2f} GB. With 1% more:", flush=True)
-        generate(project / "data", count, count + count // 100, given)
-        # Pretraining is not counted, and any new encoder reruns all that follows it.
-        write_yaml(override(read_yaml(project / "params.yaml"), {"train.epochs": 0}), project / "params.yaml")
-        more_seconds, more_disk = repro(project)
-        print(f"{more_seconds / seconds:.0%} of that time, and {more_disk / disk - 1:.0%} more disk", flush=True)
+        print(f"Outside pretrain: {seconds:.0f} s. On disk: {disk:.2f} GB.", flush=True)
+        if given.grow:
+            generate(project / "data", count, count + count // 100, given)
+            # Pretraining is not counted, and any new encoder reruns all that follows it.
+            write_yaml(override(read_yaml(project / "params.yaml"), {"train.epochs": 0}), project / "params.yaml")
+            more_seconds, more_disk = repro(project)
+            print(f"1% more: {more_seconds / seconds:.0%} of that time, {more_disk / disk - 1:.0%} more disk")
         shutil.rmtree(project)
 
 
@@ -69,4 +70,5 @@ if __name__ == "__main__":
     parser.add_argument("counts", type=int, nargs="+")
     parser.add_argument("--classes", type=int, default=20)
     parser.add_argument("--labelled", type=float, default=0.1)
+    parser.add_argument("--grow", action="store_true")
     main(parser.parse_args())

@@ -3,7 +3,7 @@ split: test
 metric: accuracy
 common: method=hygdl
 variants:
-  full:
+  align-infonce: hygdl.alignment=infonce
   align-mse: hygdl.alignment=mse
   align-dino: hygdl.alignment=dino
   inject-film: hygdl.injection=film

@@ -41,17 +41,20 @@ cpu:
     cached: 0.5
     queue: 256
     patches: 64
-  mae: &small_vit
-    backbone: vit_tiny_patch16_224
-    optimizer: {name: muon, lr: 0.003, warmup: 0.05}
-    vit: {patch_size: 8, width: 96, depth: 3}
-    whiten: auto
-    edges: auto
-    decoder: {width: 64, depth: 1}
-  ijepa: {<<: *small_vit, optimizer: {name: muon, lr: 0.003}, momentum: 0.99}
-  hygdl: {<<: *small_vit, min_area: 0.7, jitter: 0.4, momentum: 0.9, strength: 1.0, outlined: 0.4,
+  mae:
+    <<: &small_vit
+      backbone: vit_tiny_patch16_224
+      optimizer: {name: muon, lr: 0.003, warmup: 0.05}
+      vit: {patch_size: 8, width: 96, depth: 3}
+      min_area: 0.7
+      whiten: auto
+      edges: auto
+      decoder: {width: 64, depth: 1}
+    style_pooling: true
+  ijepa: {<<: *small_vit, optimizer: {name: muon, lr: 0.003}, momentum: 0.99, style_pooling: true}
+  hygdl: {<<: *small_vit, jitter: 0.4, momentum: 0.9, strength: 1.0, outlined: 0.4,
     alignment: infonce, projector: true, student_drop: 0.5, reconstructed: 0.25, mean_patch: true}
-  moco: {backbone: resnet18, crop: 0.5, temperature: 0.2, head_width: 512,
+  moco: {backbone: resnet18, crop: 0.5, temperature: 0.2, head_width: 512, style_pooling: true,
     optimizer: {name: adamw, lr: 0.002, betas: [0.9, 0.99], weight_decay: 0.05, warmup: 0.05}}
   probe: {fusion: blend, style_features: statistics}
 
@@ -68,11 +71,12 @@ cpu-pretrained:
     content_nce: 0.0, content_jepa: 0.0}
   ststorm: {backbone: vit_small_patch14_dinov2, frozen: true, token_dim: 512, backbone_statistics: true,
     style_crop: 0.25, content_crop: 0.25, generated: 0.047}
-  hygdl: {vit: {patch_size: 16}, momentum: 0.99}  # a fast teacher suits only short runs from scratch
-  ijepa: {vit: {patch_size: 16}}
-  mae: {vit: {patch_size: 16}}
+  hygdl: {vit: &published {patch_size: 16, depth: null}, momentum: 0.99}  # a fast teacher suits only short runs from scratch
+  ijepa: {vit: *published}
+  mae: {vit: *published}
   moco: {crop: 0.25}
   finetune: &gentle {optimizer: {lr: 0.0001}, rates: [0.1, 1.0]}
+  compact: &adjusting {optimizer: {lr: 0.0003}}
 
 gpu:
   base: cpu
@@ -95,3 +99,4 @@ gpu-pretrained:
   loss: *frozen_losses
   ststorm: {backbone: vit_small_patch14_dinov2, frozen: true, token_dim: 512, pairs: 4000, backbone_statistics: true}
   finetune: *gentle
+  compact: *adjusting

@@ -59,7 +59,7 @@ def test_each_encoder_has_a_record_of_each_format_since_it_came():
     recorded = {
         (each["description"]["format_version"], net["type"]) for each, net in zip(layouts, networks, strict=True)
     }
-    first = {kind.__name__: 1 for kind in ENCODERS} | {"TokenEncoder": 4}
-    # Format 4 only added an encoder.
+    first = {kind.__name__: 1 for kind in ENCODERS} | dict.fromkeys(["TokenEncoder", "PooledTimm", "PooledVit"], 4)
+    # Format 4 only added encoders.
     assert recorded >= {(number, kind) for kind, since in first.items() for number in {*range(since, 4), since}}
     assert max(recorded)[0] == FORMAT_VERSION

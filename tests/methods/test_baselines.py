@@ -2,7 +2,8 @@ import pytest
 import torch
 
 from ststorm.errors import InputError
-from tests.helpers import first_batch, losses_of, make_method, reached
+from ststorm.params import preset, validate
+from tests.helpers import first_batch, losses_of, make_method, make_params, reached
 
 
 @pytest.mark.parametrize(("name", "trained"), [("moco", {"encoder", "predictor"}), ("ijepa", {"encoder", "predictor"})])
@@ -37,3 +38,27 @@ def test_moco_freezes_a_vits_patch_embedding():
 def test_an_unsuitable_backbone_is_named(settings, message):
     with pytest.raises(InputError, match=message):
         make_method(settings)
+
+
+def widths(settings):
+    with torch.no_grad():
+        features = make_method(settings)[0].encoder.eval()(torch.rand(2, 3, 32, 32))
+    return {name: values.shape[1] for name, values in features.items()}
+
+
+@pytest.mark.parametrize("name", ["mae", "ijepa"])
+def test_a_masked_baselines_probe_is_as_wide_as_hygdls_and_its_crops_as_mild(name):
+    assert widths({"method": name})["content"] == widths({"method": "hygdl"})["content"]
+    assert getattr(make_params(), name).min_area == make_params().hygdl.min_area
+
+
+@pytest.mark.parametrize("name", ["moco", "mae", "ijepa"])
+def test_a_baseline_has_style_pooling_unless_it_is_turned_off(name):
+    assert "style" in widths({"method": name})
+    assert "style" not in widths({"method": name, f"{name}.style_pooling": False})
+
+
+@pytest.mark.parametrize("name", ["hygdl", "mae", "ijepa"])
+@pytest.mark.parametrize("budget", ["cpu", "gpu"])
+def test_a_pretrained_vit_is_used_whole(name, budget):
+    assert getattr(validate(preset(budget, pretrained=True)), name).vit.depth is None

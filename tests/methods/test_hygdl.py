@@ -80,3 +80,11 @@ def test_content_is_the_class_token_and_perhaps_the_mean_patch(mean_patch, tmp_p
     token, patches = encoder.vit(images)
     expected = torch.cat([token, patches.mean(dim=1)][: 1 + mean_patch], dim=1)
     assert torch.allclose(load_network(tmp_path / "encoder.safetensors")(images)["content"], expected, atol=1e-5)
+
+
+def test_self_reconstruction_is_asked_for_the_colours_that_the_teacher_saw():
+    method = make_method({"method": "hygdl"})[0]
+    batch = first_batch(method)
+    views = method._views(batch | {"images": torch.full_like(batch["images"], 100)})
+    assert (views.teacher - views.original).abs().max() > 0.02
+    assert torch.allclose(views.in_teachers_colours, views.teacher, atol=1e-5)

@@ -17,8 +17,9 @@ from ststorm.training.loop import fit
 from tests.helpers import make_method
 from tests.methods.curves import RUNS, STORED, loss_curves
 
-# Five times the gap between a CPU with AVX-512 and one without. Muon magnifies rounding in whitened patches.
-TOLERANCE, WIDER = 0.02, {"cpu/hygdl": 0.1}
+# Five times the gap between a CPU with AVX-512 and one without. Muon magnifies rounding in whitened patches,
+# and so does a ResNet-50's batch norm on tiny maps.
+TOLERANCE, WIDER = 0.02, {"cpu/hygdl": 0.1, "paper-ststorm/ststorm": 0.1}
 FIRST_STEP_TOLERANCE = 0.005
 
 

@@ -116,7 +116,7 @@ def test_an_edited_copy_stops_the_upgrade_until_the_edit_is_put_away(old, name):
 
 
 def test_the_users_own_files_stay_and_a_frozen_package_is_no_edit(old):
-    own = [old / name for name in ("src/.env", "sweeps/hygdl-losses.yaml")]
+    own = [old / name for name in ("src/.env", "sweeps/ststorm-losses.yaml")]
     for path in (*own, old / "src/dvc.yaml"):
         path.write_text("# mine\n")
     migrate(old)

@@ -17,7 +17,6 @@ class HygdlLosses(Section):
 class HygdlParams(MaskedRecipe):
     optimizer: OptimizerParams = OptimizerParams(lr=3e-6, warmup=0.03)
     mask_ratio: InnerShare = setting(0.75, "The share of patches hidden")
-    min_area: SomeShare = setting(0.2, "The smallest share of an image that a crop shows")
     jitter: BelowOne = setting(0.0, "The range of brightness, contrast and saturation in the teacher's view")
     momentum: BelowOne = setting(0.996, "The teacher's at the start; it rises to 1")
     strength: Share = setting(0.5, "Stylization's alpha at its peak")

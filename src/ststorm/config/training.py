@@ -4,7 +4,7 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
-from ststorm.config.fields import BelowOne, Count, Positive, Section, Weight, Whole, setting
+from ststorm.config.fields import BelowOne, Count, Positive, Section, SomeShare, Weight, Whole, setting
 
 LARGEST_BATCH = 256  # that `auto` takes
 
@@ -60,6 +60,7 @@ class DecoderParams(Section):
 class MaskedRecipe(Recipe):
     backbone: str = setting("vit_small_patch16_224", "A timm `vit_` model")
     vit: VitParams = VitParams()
+    min_area: SomeShare = setting(0.2, "The smallest share of an image that a crop shows")
     whiten: Literal["auto"] | bool = setting(False, "Fix a whitened patch embedding; `auto` does so from scratch")
     edges: Literal["auto"] | bool = setting(False, "Read edges and colours, not pixels; `auto` does so with `whiten`")
     decoder: DecoderParams = DecoderParams()

@@ -12,6 +12,7 @@ from torch.overrides import TorchFunctionMode
 from ststorm.encoders.base import Encoder
 from ststorm.encoders.hygdl import HygdlEncoder
 from ststorm.encoders.plain import TimmEncoder, VitEncoder
+from ststorm.encoders.pooled import PooledTimm, PooledVit
 from ststorm.encoders.spots import Spots
 from ststorm.encoders.ststorm import StormEncoder
 from ststorm.encoders.tokens import TokenEncoder
@@ -21,7 +22,7 @@ from ststorm.stylizers.base import Stylizer
 from ststorm.stylizers.fourier import FourierStylizer
 from ststorm.stylizers.generator import GeneratorStylizer
 
-ENCODERS = (HygdlEncoder, StormEncoder, TimmEncoder, TokenEncoder, VitEncoder)
+ENCODERS = (HygdlEncoder, PooledTimm, PooledVit, StormEncoder, TimmEncoder, TokenEncoder, VitEncoder)
 TYPES = {kind.__name__: kind for kind in (*ENCODERS, Spots, Head, AdainStylizer, FourierStylizer, GeneratorStylizer)}
 
 

@@ -19,6 +19,7 @@ from ststorm.training.loop import Record
 
 CHECKS = 5  # per run, which keeps the cost to a few per cent
 FEW_OF = 24  # features have collapsed if only one dimension in this many is live
+IMAGES_TO_TELL = 16  # for each dimension
 MAX_KNOWN, MAX_ASKED, MAX_FOR_COLLAPSE = 800, 400, 128
 
 
@@ -65,7 +66,8 @@ class Monitor:
         for branch in sorted(after.keys() & BRANCHES):
             new, old = after[branch], before[branch]
             has_shrunk = not _variety(new) >= _variety(old) / 50
-            if has_shrunk or _live(new) <= min(max(2, min(new.shape) / FEW_OF), _live(old) / 3):
+            few = max(2, min(new.shape[1] / FEW_OF, len(new) / IMAGES_TO_TELL))
+            if has_shrunk or _live(new) <= min(few, _live(old) / 3):
                 raise InputError(
                     f"the {branch} features collapsed: they no longer tell images apart, so nothing is saved. "
                     "Lower the optimizer's lr, or restore the loss weights that you changed"

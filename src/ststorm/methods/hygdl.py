@@ -65,6 +65,7 @@ class Views(NamedTuple):
     original: Tensor  # A
     stylized: Tensor  # A', pixel for pixel the same scene
     teacher: Tensor
+    in_teachers_colours: Tensor  # A, as self-reconstruction must give it from the teacher's style
     ramp: Tensor  # 0 in the curriculum's first stage, rising to 1 through the second
 
 
@@ -100,7 +101,7 @@ class Hygdl(Method):
         losses = {}
         if "distill" in self.weights:
             losses["distill"] = views.ramp * self.alignment(student, teacher)
-        targets = {"self_reconstruction": views.original, "cross_reconstruction": views.stylized}
+        targets = {"self_reconstruction": views.in_teachers_colours, "cross_reconstruction": views.stylized}
         if wanted := [name for name in targets if name in self.weights]:
             hidden, decoded = self._decode(views.original[:count], student[:count], teacher[:count], wanted)
             for name, predicted in zip(wanted, decoded, strict=True):
@@ -117,8 +118,10 @@ class Hygdl(Method):
         original = random_crop(images, self.size, recipe.min_area)
         stylized = self._restyle(original, batch["references"], ramp)
         if not recipe.augment_teacher:
-            return Views(original, stylized, resize(images, self.size), ramp)
-        return Views(original, stylized, recolour(random_crop(images, self.size, recipe.min_area), recipe.jitter), ramp)
+            return Views(original, stylized, resize(images, self.size), original, ramp)
+        side_by_side = torch.cat([random_crop(images, self.size, recipe.min_area), original], dim=3)  # for one jitter
+        teacher, recoloured = recolour(side_by_side, recipe.jitter).chunk(2, dim=3)
+        return Views(original, stylized, teacher, recoloured, ramp)
 
     def _restyle(self, original: Tensor, references: Tensor, ramp: Tensor) -> Tensor:
         """The batch's first rows take a style from the bank, and its last become line drawings."""
@@ -159,7 +162,7 @@ class Hygdl(Method):
         return {
             "original": views.original,
             "masked": vit.paint(views.original, torch.zeros_like(itself), hidden),
-            "self-reconstruction": vit.paint(views.original, itself, hidden),
+            "self-reconstruction": vit.paint(views.in_teachers_colours, itself, hidden),
             "stylized": views.stylized,
             "cross-reconstruction": vit.paint(views.stylized, cross, hidden),
         }

@@ -7,6 +7,7 @@ from ststorm.config import Params
 from ststorm.data.augment import as_float, random_crop
 from ststorm.data.batches import Batch, TrainingSet
 from ststorm.encoders.plain import VitEncoder
+from ststorm.encoders.pooled import PooledVit
 from ststorm.losses.jepa import ijepa_loss
 from ststorm.methods.base import Losses, Method
 from ststorm.methods.vit_setup import build_vit
@@ -23,7 +24,8 @@ class Ijepa(Method):
         super().__init__(params, data, bank)
         self.recipe = params.ijepa
         self.weights = {"prediction": 1.0}
-        self.encoder = build_vit(VitEncoder, params, self.recipe, data.images)
+        kind = PooledVit if self.recipe.style_pooling else VitEncoder
+        self.encoder = build_vit(kind, params, self.recipe, data.images)
         vit, shape = self.encoder.vit, self.recipe.decoder
         self.predictor = Predictor(vit.side**2, vit.dim, vit.dim, shape.width, shape.depth)
         self.teacher = Teacher(vit)
@@ -39,7 +41,7 @@ class Ijepa(Method):
         return {"prediction": ijepa_loss(predicted, wanted)}
 
     def _view(self, batch: Batch) -> tuple[Tensor, Tensor, Tensor]:
-        images = random_crop(as_float(batch["images"]), self.size, min_area=0.3)
+        images = random_crop(as_float(batch["images"]), self.size, self.recipe.min_area)
         return images, *block_mask(len(images), self.encoder.vit.side, images.device)
 
     def pictures(self, batch: Batch) -> dict[str, Tensor]:

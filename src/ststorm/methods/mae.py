@@ -9,6 +9,7 @@ from ststorm.data.augment import as_float, random_crop
 from ststorm.data.batches import Batch, TrainingSet
 from ststorm.data.ranks import join
 from ststorm.encoders.plain import VitEncoder
+from ststorm.encoders.pooled import PooledVit
 from ststorm.losses.pixels import masked_patch_loss
 from ststorm.methods.base import Losses, Method
 from ststorm.methods.vit_setup import build_vit
@@ -25,7 +26,8 @@ class Mae(Method):
         super().__init__(params, data, bank)
         self.recipe, self.strength = params.mae, params.stylize.strength
         self.weights = {"pixels": 1.0}
-        self.encoder = build_vit(VitEncoder, params, self.recipe, data.images)
+        kind = PooledVit if self.recipe.style_pooling else VitEncoder
+        self.encoder = build_vit(kind, params, self.recipe, data.images)
         vit, shape = self.encoder.vit, self.recipe.decoder
         self.decoder = Predictor(vit.side**2, vit.dim, 3 * vit.patch**2, shape.width, shape.depth)
 
@@ -40,7 +42,7 @@ class Mae(Method):
 
     def _reconstruct(self, batch: Batch) -> tuple[Tensor, Tensor, Tensor, Tensor]:
         """Inputs, target images, hidden places, and the patches predicted there."""
-        inputs = images = random_crop(as_float(batch["images"]), self.size, min_area=0.2)
+        inputs = images = random_crop(as_float(batch["images"]), self.size, self.recipe.min_area)
         if self.recipe.restyle == "bss":
             inputs = swap_amplitude(images, join(images[:1])[:1], strength=1)
         elif self.recipe.restyle == "stylizer":

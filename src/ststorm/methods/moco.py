@@ -8,6 +8,7 @@ from ststorm.data.augment import as_float, blur, per_image, random_crop, recolou
 from ststorm.data.batches import Batch, TrainingSet
 from ststorm.data.ranks import join
 from ststorm.encoders.plain import TimmEncoder
+from ststorm.encoders.pooled import PooledTimm
 from ststorm.losses.contrastive import moco_v3_loss
 from ststorm.methods.base import Losses, Method, rising_momentum
 from ststorm.networks.backbone import is_plain_vit
@@ -25,7 +26,7 @@ class Projected(nn.Module):
         self.projector = mlp(*widths, batch_norm=True).append(nn.BatchNorm1d(DIM, affine=False))
 
     def forward(self, images: Tensor) -> Tensor:
-        return self.projector(self.encoder(images)["content"])
+        return self.projector(self.encoder(images, ["content"])["content"])
 
 
 class MocoV3(Method):
@@ -34,7 +35,8 @@ class MocoV3(Method):
         self.recipe = params.moco
         self.weights = {"contrast": 1.0}
         self.view_size = max(16, round(self.size * self.recipe.crop))
-        self.encoder = encoder = TimmEncoder(params.backbone, pretrained=params.model.pretrained)
+        kind = PooledTimm if self.recipe.style_pooling else TimmEncoder
+        self.encoder = encoder = kind(params.backbone, pretrained=params.model.pretrained)
         hidden = [self.recipe.head_width]
         if is_plain_vit(params.backbone):  # the published ViT recipe
             encoder.backbone.net.patch_embed.requires_grad_(False)

@@ -57,6 +57,11 @@ def _start_with_cosines(weight: Tensor) -> None:
     weight[: 2 * len(filters)] = torch.cat([filters, -filters])
 
 
+def extra_statistics(maps: list[Tensor], at_half_size: list[Tensor]) -> list[Tensor]:
+    """Each map's peaks, which see a small spot, and its means for the same images at half the size."""
+    return [each.amax(dim=(2, 3)).float() for each in maps] + [each.float().mean(dim=(2, 3)) for each in at_half_size]
+
+
 class StylePyramid(nn.Module):
     def __init__(
         self, backbone: str | None, widths: list[int], depths: list[int], token_dim: int, pretrained: bool = False
@@ -70,12 +75,10 @@ class StylePyramid(nn.Module):
         self.to_global_token = nn.Linear(self.widths[-1], token_dim)
 
     def forward(self, images: Tensor, extra: bool = False) -> Style:
-        """`extra` statistics are each map's peaks, which see a small spot, and its means at half the size."""
         _, maps = self.trunk(images)
         pooled = [mean_and_std(feature_map) for feature_map in maps]
         tokens = [project(summary) for project, summary in zip(self.to_tokens, pooled, strict=True)]
         tokens.append(self.to_global_token(pooled[-1][:, : self.widths[-1]]))
         if extra:
-            pooled += [feature_map.amax(dim=(2, 3)).float() for feature_map in maps]
-            pooled += [feature_map.float().mean(dim=(2, 3)) for feature_map in self.trunk(F.avg_pool2d(images, 2))[1]]
+            pooled += extra_statistics(maps, self.trunk(F.avg_pool2d(images, 2))[1])
         return Style(maps, torch.stack(tokens, dim=1).float(), torch.cat(pooled, dim=1))

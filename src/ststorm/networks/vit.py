@@ -77,6 +77,14 @@ class MaskedVit(nn.Module):
 
     def forward(self, images: Tensor, visible: Tensor | None = None) -> tuple[Tensor, Tensor]:
         """The class token [batch, dim] and the (visible) patches' tokens [batch, count, dim]."""
+        return self.finish(self.net.blocks(self.embed(images, visible)))
+
+    def finish(self, tokens: Tensor) -> tuple[Tensor, Tensor]:
+        tokens = self.net.norm(tokens)
+        return tokens[:, 0], tokens[:, self.net.num_prefix_tokens :]
+
+    def embed(self, images: Tensor, visible: Tensor | None = None) -> Tensor:
+        """What the first block reads: any prefix tokens, and then the patches."""
         prefix = self.net.num_prefix_tokens
         # A linear layer on the visible patches alone, where timm convolves the whole image.
         embed, patches = self.net.patch_embed, self._read(images)
@@ -88,8 +96,7 @@ class MaskedVit(nn.Module):
         placed = self.net._pos_embed(tokens.new_zeros(1, self.side**2, self.dim))[0]  # prefix tokens, then positions
         positions = placed[prefix:] if visible is None else F.embedding(visible, placed[prefix:])
         tokens = torch.cat([placed[:prefix].expand(images.shape[0], -1, -1), embed.norm(tokens) + positions], dim=1)
-        tokens = self.net.norm(self.net.blocks(self.net.norm_pre(tokens)))
-        return tokens[:, 0], tokens[:, prefix:]
+        return self.net.norm_pre(tokens)
 
     def to_patches(self, images: Tensor) -> Tensor:
         """[batch, place, pixels], at about unit variance."""

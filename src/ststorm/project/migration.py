@@ -21,6 +21,9 @@ CODE = ("flows", "src/ststorm")
 LINK = ".package-delete-if-broken"
 LEFTOVERS = (OLD_RECORD, "src/dvc.yaml", "src/dvc.lock", LINK)
 DELETED = {"hygdl.views": "online", "ststorm.critic_lr": 0.5, "ststorm.hidden_tokens": 3}  # with their fixed values
+# With the values that keep a project's recipe.
+ADDED = {"ststorm.frozen": False, "mae.min_area": 0.2, "ijepa.min_area": 0.3}
+ADDED |= {f"{name}.style_pooling": False for name in ("moco", "mae", "ijepa")}
 
 
 def migrate(project: Path) -> None:
@@ -62,7 +65,7 @@ def _migrate_params(old: dict[str, Any]) -> Any:
         if old.pop(key, fixed) != fixed:
             raise InputError(f"{key} is no longer a setting: set it to {fixed} in params.yaml, and upgrade again")
     old |= {key: "auto" for key, value in old.items() if key.endswith((".whiten", ".edges")) and value is True}
-    old["ststorm.frozen"] = False  # the project keeps its recipe
+    old |= {key: value for key, value in ADDED.items() if key.startswith(("ststorm.", f"{old.get('method')}."))}
     if old.get("stylize.styles") == "outputs/ingest/images.npy":
         old["stylize.styles"] = STYLES
     if old.get("data.tasks") == "auto":  # `init` wrote null for what later labels may yet hold

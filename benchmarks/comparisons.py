@@ -78,12 +78,15 @@ class Data:
         sets = open_features(folder / files.EMBED) | open_baselines(folder / files.BASELINES)
         return sets, files.read_json(folder / "seconds.json")
 
-    @cache  # noqa: B019
     def _epochs(self, settings, seconds):
-        params = validate(override(self.document, parse_overrides(shlex.split(settings)) | {"train.epochs": 1}))
-        method, plan = build(params, Hardware("cpu"), steps=5)
-        taken = min(_cpu_seconds(lambda: fit(method, plan, Hardware("cpu"))) for _ in range(2))
-        return max(1, round(seconds * plan.images / taken / (self.benchmark.splits.split == "train").sum()))
+        """Each setting's rate is measured once, so that its seeds train alike."""
+        kept = self.folder / f"{_short(settings)}.json"
+        if not kept.exists():
+            params = validate(override(self.document, parse_overrides(shlex.split(settings)) | {"train.epochs": 1}))
+            method, plan = build(params, Hardware("cpu"), steps=10)
+            taken = min(_cpu_seconds(lambda: fit(method, plan, Hardware("cpu"))) for _ in range(2))
+            files.write_json(kept, plan.images / taken)
+        return max(1, round(seconds * files.read_json(kept) / (self.benchmark.splits.split == "train").sum()))
 
     def scores(self, settings, seconds=None, seed=0, percents=(1, 10, 100), names=None):
         sets, taken = self.features(settings, seconds, seed)

@@ -71,7 +71,7 @@ def test_unlabelled_images_pretrain_and_embed_and_later_additions_keep_their_spl
     run_stages(tmp_path, settings | {"data.tasks": []}, f"{STAGES} finetune compact transfer report")
     assert "No labels yet" in capsys.readouterr().err
     assert json.loads((tmp_path / "metrics/probe.json").read_text()) == {}
-    assert ststorm.load(tmp_path).embed(tmp_path / "data").shape == (30, 96)
+    assert ststorm.load(tmp_path).embed(tmp_path / "data", "content").shape == (30, 2 * 96)
 
     def splits():
         run_stages(tmp_path, settings, "ingest partition")

@@ -7,7 +7,7 @@ from ststorm.evaluation.monitor import Monitor
 from ststorm.methods import METHODS
 from ststorm.training.freezing import frozen_copy
 from ststorm.training.loop import fit
-from ststorm.training.muon import orthogonalise
+from ststorm.training.muon import Muon, orthogonalise
 from ststorm.training.optimizer import make_optimizer, set_learning_rate
 from ststorm.training.pretraining import sample_pictures
 from ststorm.training.step import Step
@@ -80,3 +80,13 @@ def test_muons_step_keeps_a_matrixs_axes_and_evens_out_their_lengths():
     lengths = made.diagonal(dim1=1, dim2=2)
     assert torch.allclose(made, lengths.diag_embed(), atol=1e-4)
     assert 0.6 < lengths.min() < lengths.max() < 1.25
+
+
+def test_muon_steps_a_pointwise_convolution_and_a_linear_layer_of_one_size_alike():
+    weights = [torch.zeros(shape, requires_grad=True) for shape in ([32, 24, 1, 1], [32, 24])]
+    gradient = torch.randn(32, 24)
+    for weight in weights:
+        weight.grad = gradient.view_as(weight).clone()
+    Muon([{"params": weights, "orthogonal": True}, {"params": [torch.zeros(1)], "orthogonal": False}]).step()
+    assert weights[1].abs().max() > 0
+    assert torch.allclose(weights[0].flatten(1), weights[1])

@@ -27,6 +27,10 @@ class EdgeConv(nn.Conv2d):
         super().__init__(inputs, outputs, 3, bias=bias)
 
     def forward(self, input: Tensor) -> Tensor:
+        if torch.compiler.is_compiling():  # it expects the wrong layout from replication's gradient on a CPU
+            for axis in (2, 3):
+                input = torch.cat([input.narrow(axis, 0, 1), input, input.narrow(axis, -1, 1)], dim=axis)
+            return super().forward(input)
         with torch.autocast(input.device.type, enabled=False):
             padded = F.pad(input, (1, 1, 1, 1), mode="replicate")
         return super().forward(padded)

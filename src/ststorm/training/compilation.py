@@ -1,8 +1,7 @@
 """`torch.compile` for a method's networks."""
 
 import torch
-from torch import Tensor, nn
-from torch.nn import functional as F
+from torch import nn
 
 from ststorm.networks.backbone import Backbone
 from ststorm.networks.generator import ContentEncoder, SpadeDecoder
@@ -20,16 +19,4 @@ def compile_networks(net: nn.Module) -> None:
         for child in net.children():
             compile_networks(child)
         return
-    for conv in net.modules():
-        if isinstance(conv, nn.Conv2d) and (conv.padding_mode, conv.padding) == ("replicate", (1, 1)):
-            conv.__class__ = _EdgeRepeatingConv
     net.compile(dynamic=False)
-
-
-class _EdgeRepeatingConv(nn.Conv2d):
-    """Pads by slicing. The compiler expects the wrong layout from replication padding's gradient on a CPU."""
-
-    def forward(self, input: Tensor) -> Tensor:
-        for axis in (2, 3):
-            input = torch.cat([input.narrow(axis, 0, 1), input, input.narrow(axis, -1, 1)], dim=axis)
-        return F.conv2d(input, self.weight, self.bias, self.stride, 0, self.dilation, self.groups)

@@ -28,8 +28,9 @@ class Muon(torch.optim.AdamW):
         for number, group in enumerate(self.param_groups):
             for weight in group["params"] if group["orthogonal"] else ():
                 if weight.grad is not None:
-                    alike[number, len(weight), weight[0].numel()].append(weight)
-        for (number, rows, columns), weights in alike.items():
+                    alike[number, weight.shape].append(weight)
+        for (number, shape), weights in alike.items():
+            rows, columns = shape[0], shape[1:].numel()
             group, gradients = self.param_groups[number], [weight.grad for weight in weights]
             for weight in weights:
                 if "momentum" not in self.state[weight]:  # AdamW's loader expects a step

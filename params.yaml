@@ -82,7 +82,7 @@ hygdl:
   augment_teacher: true
   cross_gradient: true
   mean_patch: true
-moco: {jitter: 0.4, hue: 0.1, greyscale: 0.2, solarize: 0.2}
+moco: {jitter: 0.2, hue: 0.0, greyscale: 0.0, solarize: 0.0}
 ijepa: {whiten: auto, edges: auto}
 mae: {whiten: auto, edges: auto, restyle: null, target: original}
 

@@ -28,10 +28,11 @@ from ststorm.training.loop import fit
 
 SHORT, LONG = 40, 160  # seconds
 SOFT = "method=moco moco.jitter=0.2 moco.hue=0 moco.greyscale=0 moco.solarize=0"
+USUAL = "method=moco moco.jitter=0.4 moco.hue=0.1 moco.greyscale=0.2 moco.solarize=0.2"
 CANDIDATES = {
     "ST-STORM": ["method=ststorm"],
     "MoCo-v3": [
-        "method=moco moco.optimizer.name=adamw moco.optimizer.lr=0.002 moco.backbone=resnet18",
+        f"{USUAL} moco.optimizer.name=adamw moco.optimizer.lr=0.002 moco.backbone=resnet18",
         f"{SOFT} moco.optimizer.name=adamw moco.optimizer.lr=0.002 moco.backbone=resnet18",
         f"{SOFT} moco.optimizer.name=adamw moco.optimizer.lr=0.002 moco.backbone=resnet10t",
         f"{SOFT} moco.optimizer.name=muon moco.optimizer.lr=0.001 moco.backbone=resnet10t",

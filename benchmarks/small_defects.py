@@ -1,6 +1,6 @@
 """Small defects on the magnetic tiles, over five splits by tile; and scratches drawn on large textures.
 
-python benchmarks/small_defects.py DATA WORK [--parts labelled good scratches others]
+python benchmarks/small_defects.py DATA WORK [--parts labelled good scratches cost others]
 
 DATA and WORK are those of few_labels.py. `good` also runs anomalib's PatchCore, if that is on PYTHONPATH.
 The masks are used for scoring alone.
@@ -176,10 +176,15 @@ def scratches():
         located = sum(peaks_on(model.explain(image), mask) for image, mask in drawn[:8])
         print(f"Of 8 scratches, {is_flagged[:8].sum()} were flagged and {located} located")
         print(f"Of 4 good textures, {is_flagged[8:].sum()} were flagged")
-        model.runner.reader.tiling = model.runner.reader.tiling._replace(most=4096)
-        for side in (512, 1024, 2048, 4096):
-            taken = seconds(partial(model.predict, texture(0, side)[0]))
-            print(f"{side} px: {taken / side**2 * 1e6:.2f} s a megapixel", flush=True)
+
+
+def cost(project):
+    """One reading, without the second in fp32 that a close call gets."""
+    model = project.model(project.fit(project.names(project.random_order(0)[:100]), 0)[0], project.spots)
+    model.runner.reader.tiling = model.runner.reader.tiling._replace(most=4096)
+    for side in (512, 512, 1024, 2048, 4096):  # the first warms it up
+        taken = seconds(partial(model.embed, texture(0, side)[0], "spots"))
+        print(f"{side} px: {taken / side**2 * 1e6:.2f} s a megapixel", flush=True)
 
 
 def others(project):
@@ -203,6 +208,8 @@ def main(data, work, parts):
             print((100 * table.assign(mean=table.mean(axis=1))).round(1).to_string(), flush=True)
     if "scratches" in parts:
         scratches()
+    if "cost" in parts:
+        cost(Project(tiles))
     if "others" in parts:
         rows = [row for name in SETS if name != "tiles" for row in others(Project(Suite(data, name, work)))]
         table = 100 * pd.DataFrame(rows, columns=["set", "labels", "change"]).pivot_table(
@@ -215,7 +222,7 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path)
     parser.add_argument("work", type=Path)
-    every = ["labelled", "good", "scratches", "others"]
+    every = ["labelled", "good", "scratches", "cost", "others"]
     parser.add_argument("--parts", nargs="+", default=every, choices=every)
     given = parser.parse_args()
     given.work.mkdir(parents=True, exist_ok=True)

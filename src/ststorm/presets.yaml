@@ -54,8 +54,9 @@ cpu:
   ijepa: {<<: *small_vit, optimizer: {name: muon, lr: 0.003}, momentum: 0.99, style_pooling: true}
   hygdl: {<<: *small_vit, jitter: 0.4, momentum: 0.9, strength: 1.0, outlined: 0.4,
     alignment: infonce, projector: true, student_drop: 0.5, reconstructed: 0.25, mean_patch: true}
-  moco: {backbone: resnet18, crop: 0.5, temperature: 0.2, head_width: 512, style_pooling: true,
-    optimizer: {name: adamw, lr: 0.002, betas: [0.9, 0.99], weight_decay: 0.05, warmup: 0.05}}
+  moco: {backbone: resnet10t, crop: 0.5, temperature: 0.2, head_width: 512, style_pooling: true,
+    jitter: 0.2, hue: 0.0, greyscale: 0.0, solarize: 0.0,
+    optimizer: {name: muon, lr: 0.004, betas: [0.9, 0.99], weight_decay: 0.05, warmup: 0.05}}
   probe: {fusion: blend, style_features: statistics}
 
 # Short runs do not improve published weights, so ST-STORM's backbone stays frozen. The larger images are for that
@@ -74,7 +75,7 @@ cpu-pretrained:
   hygdl: {vit: &published {patch_size: 16, depth: null}, momentum: 0.99}  # a fast teacher suits only short runs from scratch
   ijepa: {vit: *published}
   mae: {vit: *published}
-  moco: {crop: 0.25}
+  moco: {backbone: resnet18, crop: 0.25, optimizer: &adamw {name: adamw, lr: 0.002}}
   finetune: &gentle {optimizer: {lr: 0.0001}, rates: [0.1, 1.0]}
   compact: &adjusting {optimizer: {lr: 0.0003}}
 
@@ -89,7 +90,7 @@ gpu:
   mae: &whole_vit {vit: {patch_size: 16, width: null, depth: null}, decoder: {width: 192, depth: 2}}
   ijepa: *whole_vit
   hygdl: {<<: *whole_vit, momentum: 0.99}
-  moco: {crop: 1.0, head_width: 2048}
+  moco: {backbone: resnet18, crop: 1.0, head_width: 2048}
 
 gpu-pretrained:
   base: gpu
@@ -98,5 +99,6 @@ gpu-pretrained:
   model: {pretrained: true}
   loss: *frozen_losses
   ststorm: {backbone: vit_small_patch14_dinov2, frozen: true, token_dim: 512, pairs: 4000, backbone_statistics: true}
+  moco: {optimizer: *adamw}
   finetune: *gentle
   compact: *adjusting

@@ -49,15 +49,21 @@ def activeml(project):
             yield {"what": f"scikit-activeml, {name}", "labels": LABELS, "score": plain_score(project, places)}
 
 
+def from_the_files(suite, places):
+    """Our score and CPU seconds with nothing cached, spots included."""
+    with tempfile.TemporaryDirectory() as work:
+        fresh, start = Suite(suite.root.parent, suite.name, work), time.process_time()
+        project = Project(fresh)
+        return {"score": project.fit(project.names(places), seed=0)[2], "seconds": time.process_time() - start}
+
+
 def lightly(project):
     """Fine-tuning DINOv2-S on one draw of 100 random labels, for about twice our time. Its last weights are scored."""
     os.environ["LIGHTLY_TRAIN_EVENTS_DISABLED"] = "1"
     import lightly_train
 
-    places, start = project.random_order(0)[:100], time.process_time()
-    score = project.fit(project.names(places), seed=0)[2]
-    seconds = float(project.suite.first_run.read_text()) + time.process_time() - start
-    yield {"what": "ours, on LightlyTrain's labels", "labels": 100, "score": score, "seconds": seconds}
+    places = project.random_order(0)[:100]
+    yield {"what": "ours, on LightlyTrain's labels", "labels": 100} | from_the_files(project.suite, places)
 
     rows, files = project.rows[places], [project.suite.root / path for path in project.suite.images.path]
     classes, start = dict(enumerate(sorted(set(project.labels[rows])))), time.process_time()

@@ -5,7 +5,6 @@ import importlib
 import os
 import shutil
 import tempfile
-import time
 from pathlib import Path
 
 import numpy as np
@@ -68,7 +67,6 @@ class Suite:
         self.files = [self.root / path for path in self.images.path]
         budget = read_presets()["cpu-pretrained"]["detail_megapixels"] * 10**6
         self.detail_size = choose_size(self.files, data.image_size, budget)[0]  # as `init` does
-        self.first_run = self.work / f"{name}-seconds.txt"  # CPU time of the project that found nothing encoded
         os.environ["DVC_ROOT"] = str(self.work)  # so that all projects share what the backbone has encoded
 
     def _read(self, data):
@@ -108,10 +106,7 @@ class Project:
         document = defaults(unlabelled | (settings or {}))
         self.params = validate(document)
         if not (self.folder / files.EMBED / "names.txt").exists():
-            start = time.process_time()
             self._run(document)
-            if not suite.first_run.exists():
-                suite.first_run.write_text(str(time.process_time() - start))
         self.splits = pd.read_parquet(self.folder / files.SPLITS)
         self.rows = pd.read_parquet(self.folder / files.MANIFEST).path.str[:5].astype(int).to_numpy(copy=True)
         stored = open_features(self.folder / files.EMBED)

@@ -4,7 +4,6 @@ metric: accuracy
 common: method=hygdl
 variants:
   recipe:  # the preset's; outside paper-hygdl, that is the paper's InfoNCE ablation
-  papers-loss: hygdl.alignment=mse hygdl.projector=false hygdl.jitter=0 loss.distill=0.15
   no-distill: loss.distill=0
   no-recon: loss.self_reconstruction=0 loss.cross_reconstruction=0
   no-cross: loss.cross_reconstruction=0

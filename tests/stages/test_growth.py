@@ -16,7 +16,7 @@ from ststorm.encoders.plain import StagePooling
 from ststorm.encoders.weights import load_network
 from ststorm.evaluation.stored import open_features
 from ststorm.hardware import Hardware
-from ststorm.stages import partition, retakes
+from ststorm.stages import compact_job, partition, retakes
 from tests.helpers import STAGES, run_stages, scene, tiny_weights
 
 FROZEN = {
@@ -78,3 +78,19 @@ def test_only_what_is_needed_is_embedded_and_only_what_is_new_is_made_again(tmp_
     assert pd.read_parquet(outputs / "partition/splits.parquet").unit.nunique() == 121
     assert 0 < len(encoded) - first_run <= 6
     assert len(keys_in(outputs / "views") - views) < len(views) / 5
+
+
+@pytest.mark.slow
+def test_the_compact_stage_takes_its_teachers_features_from_the_cache(tmp_path, monkeypatch):
+    settings = {"preset": "cpu-pretrained", "ststorm.pairs": 16, "compact.backbone": "test_resnet", "compact.epochs": 1}
+    tiny_weights(tmp_path / "weights")
+    add(tmp_path, range(60))
+    run_stages(tmp_path, settings)
+    teacher, taught = ststorm.load(tmp_path, "cpu"), []
+    monkeypatch.setattr(compact_job, "plan_lessons", lambda heads, sets, *_: taught.append(sets["style"][0][:]) or [])
+    with monkeypatch.context() as patch:
+        patch.setattr(StagePooling, "forward", lambda *_: pytest.fail("the backbone was run again"))
+        run_stages(tmp_path, settings, "compact")
+    paths = [tmp_path / "data" / name for name in pd.read_parquet(tmp_path / "outputs/ingest/manifest.parquet").path]
+    embedded = teacher.saved.space("style").embed(torch.from_numpy(taught[0]))
+    assert np.allclose(embedded, teacher.embed(paths, "style"), atol=0.02)

@@ -48,8 +48,10 @@ def embed_twins(
 
 
 def _share_a_backbone(encoders: list[Encoder]) -> bool:
-    """Whether these are twins whose backbone training left alone."""
-    if len(encoders) != 2 or not isinstance(encoders[0], StormEncoder | TokenEncoder):
+    """Whether these are twins whose backbone training left alone, or one encoder on a frozen backbone."""
+    if len(encoders) == 1:
+        return isinstance(encoders[0], TokenEncoder)
+    if not isinstance(encoders[0], StormEncoder | TokenEncoder):
         return False
     after, before = (plain_weights(encoder.get_submodule("content")) for encoder in encoders)
     return all(map(torch.equal, after.values(), before.values()))

@@ -16,10 +16,12 @@ from ststorm.data.decode import store_side
 from ststorm.data.decoding import decode_files
 from ststorm.data.store import ROWS, Store, chunks, open_store
 from ststorm.encoders.features import IMAGES_PER_SHARD, FeatureSets, extract, with_spots
+from ststorm.encoders.tokens import TokenEncoder
 from ststorm.encoders.weights import save_network
 from ststorm.evaluation import wording
 from ststorm.evaluation.classifier import Classifier
 from ststorm.evaluation.distillation import distil, small_encoder
+from ststorm.evaluation.embedding import embed_twins
 from ststorm.evaluation.lessons import Lesson, plan_lessons, students_head
 from ststorm.evaluation.outcomes import verdict
 from ststorm.evaluation.protocol import Benchmark
@@ -57,9 +59,8 @@ def make_compact(params: Params) -> dict[str, Any] | None:
         _pixels(originals, size, params.data.image_size) as pixels,
     ):
         keep_precision(folder, hardware)
-        sets = _teachers_features(
-            teacher, originals, np.union1d(training, np.load(files.EMBEDDED)), Path(scratch, "teacher")
-        )
+        rows = np.union1d(training, np.load(files.EMBEDDED))
+        sets = _teachers_features(teacher, originals, rows, params, Path(scratch, "teacher"))
         tasks = enumerate(teacher.description.tasks)
         heads = [(task, teacher.saved.head(number)) for number, task in tasks if task.features != "oddity"]
         lessons = plan_lessons(heads, sets, benchmark, params.probe)
@@ -123,9 +124,15 @@ def _pixels(originals: Originals, size: int, stored_for: int) -> Iterator[Store]
         yield decode_files(paths, Path(scratch), store_side(size), originals.margins).images
 
 
-def _teachers_features(teacher: Model, originals: Originals, rows: np.ndarray, folder: Path) -> FeatureSets:
+def _teachers_features(
+    teacher: Model, originals: Originals, rows: np.ndarray, params: Params, folder: Path
+) -> FeatureSets:
     keys, saved = np.load(files.IMAGES / ROWS), teacher.saved
     in_detail = any("spots" in task.features for task in saved.description.tasks)
+    if isinstance(saved.encoder, TokenEncoder) and not in_detail:  # its backbone's features are mostly cached
+        encoder = {"": files.MODEL / "encoder.safetensors"}
+        embed_twins(encoder, open_store(files.IMAGES), rows, params, folder, files.feature_cache())
+        return open_features(folder)
     branches, names = list(saved.description.spaces), [*saved.description.spaces, *["spots"] * in_detail]
     for part in chunks(distinct(keys, rows), IMAGES_PER_SHARD):
         blocks = teacher.runner.features(list_items(originals.files(part)), branches, in_detail)

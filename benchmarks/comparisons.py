@@ -7,6 +7,7 @@ Each baseline's settings are picked from a few on validation images. Finished ru
 
 import argparse
 import contextlib
+import copy
 import hashlib
 import shlex
 import shutil
@@ -68,7 +69,7 @@ class Data:
             self.benchmark = Benchmark.read(files.LABELS, files.SPLITS, files.FRACTIONS)
 
     def features(self, settings, seconds=None, seed=0):
-        document = override(self.document, parse_overrides(shlex.split(settings)) | {"seed": seed})
+        document = self._with(f"{settings} seed={seed}")
         folder = self.folder / _short(f"{settings} {seconds} {seed}")
         if not (folder / files.EMBED / "settings.json").exists():
             shutil.rmtree(folder, ignore_errors=True)
@@ -83,11 +84,14 @@ class Data:
         sets = open_features(folder / files.EMBED) | open_baselines(folder / files.BASELINES)
         return sets, files.read_json(folder / "seconds.json")
 
+    def _with(self, settings):
+        return override(copy.deepcopy(self.document), parse_overrides(shlex.split(settings)))
+
     def _epochs(self, settings, seconds):
         """Each setting's rate is measured once, so that its seeds train alike."""
         kept = self.folder / f"{_short(settings)}.json"
         if not kept.exists():
-            params = validate(override(self.document, parse_overrides(shlex.split(settings)) | {"train.epochs": 1}))
+            params = validate(self._with(f"{settings} train.epochs=1"))
             method, plan = build(params, Hardware("cpu"), steps=10)
             taken = min(_cpu_seconds(lambda: fit(method, plan, Hardware("cpu"))) for _ in range(2))
             files.write_json(kept, plan.images / taken)

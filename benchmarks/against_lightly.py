@@ -26,9 +26,9 @@ from ststorm.training.loop import fit
 
 BATCH, EPOCHS, FILES = 64, 20, 512
 SAME_WORK = {  # as the peer does it
-    "moco.crop": 1,
+    "moco": {"backbone": "resnet18", "crop": 1, "jitter": 0.4, "hue": 0.1, "greyscale": 0.2, "solarize": 0.2},
     **{f"{name}.edges": False for name in ("mae", "ijepa")},
-    **{f"{name}.optimizer.name": "adamw" for name in ("mae", "ijepa")},
+    **{f"{name}.optimizer.name": "adamw" for name in ("moco", "mae", "ijepa")},
 }
 STEPS = {"moco": 6, "mae": 24, "ijepa": 24}  # timed in each round
 

@@ -1,6 +1,8 @@
 """The pretrained recipe with tiny local weights, as a set grows past what is embedded whole."""
 
+import contextlib
 import json
+import shutil
 
 import numpy as np
 import pandas as pd
@@ -16,7 +18,8 @@ from ststorm.encoders.plain import StagePooling
 from ststorm.encoders.weights import load_network
 from ststorm.evaluation.stored import open_features
 from ststorm.hardware import Hardware
-from ststorm.stages import compact_job, partition, retakes
+from ststorm.params import read_params
+from ststorm.stages import compact_job, partition, retakes, target
 from tests.helpers import STAGES, run_stages, scene, tiny_weights
 
 FROZEN = {
@@ -94,3 +97,20 @@ def test_the_compact_stage_takes_its_teachers_features_from_the_cache(tmp_path, 
     paths = [tmp_path / "data" / name for name in pd.read_parquet(tmp_path / "outputs/ingest/manifest.parquet").path]
     embedded = teacher.saved.space("style").embed(torch.from_numpy(taught[0]))
     assert np.allclose(embedded, teacher.embed(paths, "style"), atol=0.02)
+
+
+@pytest.mark.slow
+def test_a_targets_baselines_need_only_what_its_stage_kept(tmp_path):
+    """So a worker that lacks the target's folder can run them, at any size."""
+    tiny_weights(tmp_path / "weights")
+    add(tmp_path, range(60))
+    add(tmp_path / "other", range(100, 200))
+    settings = FROZEN | {"transfer.targets": {"other": str(tmp_path / "other/data")}}
+    run_stages(tmp_path, settings)
+    with contextlib.chdir(tmp_path):
+        target.run(read_params(tmp_path), "other")
+    shutil.rmtree(tmp_path / "other")
+    run_stages(tmp_path, settings, "transfer")
+    scores = json.loads((tmp_path / "outputs/transfer/headlines.json").read_text())["other"]["label"]
+    assert scores["test_resnet"] == scores["content"]
+    assert "test_resnet_64_style_pooled" in scores

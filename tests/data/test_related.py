@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 from PIL import Image, ImageEnhance, ImageOps
 
-from ststorm.data.related import candidates
+from ststorm.data.related import candidates, retakes
 from ststorm.data.related.names import name_ties
 from ststorm.data.related.retakes import find_retakes
 from ststorm.data.related.units import components
@@ -22,8 +22,8 @@ def pixels(images):
 def split(images, partition=DEFAULT, ledger=None, **columns):
     manifest = pd.DataFrame({"picture": range(len(images)), "sha": [f"sha{row}" for row in range(len(images))]})
     manifest = manifest.assign(**{"path": manifest.sha, "group": "", "domain": "", "date": "", "given": ""} | columns)
-    retakes = find_retakes(pixels(images))
-    return assign_splits(manifest, manifest[[]], retakes, partition, ledger or {}).table
+    ties = find_retakes(pixels(images))
+    return assign_splits(manifest, manifest[[]], ties, partition, ledger or {}).table
 
 
 def numbered(units):
@@ -45,6 +45,8 @@ def test_each_kind_of_retake_joins_its_source_and_no_other(kind):
 
 def test_the_search_still_finds_retakes_when_the_set_is_divided(monkeypatch):
     monkeypatch.setattr(candidates, "CELL", 60)
+    monkeypatch.setattr(candidates, "BLOCK", 24)
+    monkeypatch.setattr(retakes, "SEARCHED_TOGETHER", 64)
     sources = [scene(seed) for seed in range(100)]
     assert numbered(split(sources + list(map(ImageOps.mirror, sources))).unit) == [*range(100)] * 2
 

@@ -12,6 +12,7 @@ import tempfile
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
+from itertools import pairwise
 from pathlib import Path
 from typing import Any, Self, TypeAlias
 
@@ -44,12 +45,16 @@ class Store:
         """Read, not mapped: mapped pages would count as this process's memory."""
         files, offsets = np.atleast_1d(self.files[rows]), np.atleast_1d(self.offsets[rows])
         records = np.empty((len(files), *self.record_shape), self.dtype)
-        for record, file, offset in zip(records, files, offsets.tolist(), strict=True):
-            descriptor = os.open(file, os.O_RDONLY)
-            size = os.preadv(descriptor, [record], offset)
+        record_bytes = self.dtype.itemsize * math.prod(self.record_shape)
+        # Records that follow one another in a shard take one read.
+        is_first = np.ones(len(files), bool)
+        is_first[1:] = (np.diff(offsets) != record_bytes) | (files[1:] != files[:-1])
+        for start, stop in pairwise([*np.flatnonzero(is_first).tolist(), len(files)]):
+            descriptor = os.open(files[start], os.O_RDONLY)
+            size = os.preadv(descriptor, [records[start:stop].data], offsets[start])
             os.close(descriptor)
-            if size < record.nbytes:
-                raise OSError(f"{file} is cut short: delete its folder, and run `dvc repro`")
+            if size < record_bytes * (stop - start):
+                raise OSError(f"{files[start]} is cut short: delete its folder, and run `dvc repro`")
         return records[0] if isinstance(rows, int | np.integer) else records
 
     def take(self, rows: np.ndarray) -> Self:

@@ -16,6 +16,7 @@ MIDDLE = 0.7  # of an image's side
 GRID = 8  # samples along a window's side
 CELL = 3000  # images that a window is compared with; larger sets are divided, which keeps the search linear
 CELLS_PER_IMAGE = 3
+SEARCHED_TOGETHER = 8192  # images; with fewer, gathering each cell's keys takes longer than comparing with them
 LANES = 4  # each window proposes its best match in each lane, which is far quicker than a top-k
 
 
@@ -52,19 +53,16 @@ class CandidateIndex:
         self.projection = axes * (variances + 0.3 * variances.mean() + 1e-9) ** -0.35
         self.keys = F.normalize(middles @ self.projection)
         self.centres = _centres(self.keys)
-        nearest = min(CELLS_PER_IMAGE, len(self.centres))
-        homes = torch.empty(len(thumbs), nearest, dtype=torch.long)
-        for part, keys in zip(homes.split(BLOCK), self.keys.split(BLOCK), strict=True):
-            part[:] = (keys @ self.centres.T).topk(nearest).indices
-        sizes = homes.flatten().bincount(minlength=len(self.centres))
-        self.members = (homes.flatten().argsort(stable=True) // nearest).split(sizes.tolist())
+        self.members = self._by_cell(self.keys, min(CELLS_PER_IMAGE, len(self.centres)))
 
     def search(self, rows: Tensor, tied: Tensor, count: int) -> Pairs:
         """Up to `count` targets for each of `rows`.
 
         `tied` numbers each image's set so far. Images of the source's own set are not proposed.
         """
-        queries = F.normalize(_patterns(self.thumbs[rows.numpy()], WINDOWS) @ self.projection, dim=2)
+        queries = torch.empty(len(rows), len(WINDOWS), GRID**2)
+        for part, own in zip(queries.split(BLOCK), rows.split(BLOCK), strict=True):
+            part[:] = F.normalize(_patterns(self.thumbs[own.numpy()], WINDOWS) @ self.projection, dim=2)
         scores, targets = self._best_matches(queries.flatten(0, 1), tied[rows].repeat_interleave(len(WINDOWS)), tied)
         scores, targets = scores.view(len(rows), -1), targets.view(len(rows), -1)
         found = []
@@ -76,19 +74,25 @@ class CandidateIndex:
         sources, chosen, windows = torch.cat(found).T
         return Pairs(sources, chosen, WINDOWS[windows] / torch.tensor([MIDDLE, MIDDLE, 1]))
 
+    def _by_cell(self, vectors: Tensor, nearest: int) -> tuple[Tensor, ...]:
+        """For each cell, the rows of the `vectors` that have it among their `nearest`."""
+        cells = torch.empty(len(vectors), nearest, dtype=torch.long)
+        for part, own in zip(cells.split(BLOCK), vectors.split(BLOCK), strict=True):
+            part[:] = (own @ self.centres.T).topk(nearest).indices
+        sizes = cells.flatten().bincount(minlength=len(self.centres))
+        return (cells.flatten().argsort(stable=True) // nearest).split(sizes.tolist())
+
     def _best_matches(self, queries: Tensor, own_sets: Tensor, tied: Tensor) -> tuple[Tensor, Tensor]:
         """Scores and rows, both [queries, LANES], from each query's nearest cell."""
         scores = torch.full((len(queries), LANES), -1.0)
         targets = torch.zeros(len(queries), LANES, dtype=torch.long)
-        cells = (queries @ self.centres.T).argmax(dim=1)
-        for cell in cells.unique().tolist():
-            members = self.members[cell]
-            if not len(members):
+        for members, askers in zip(self.members, self._by_cell(queries, 1), strict=True):
+            if not (len(members) and len(askers)):
                 continue
             length = -(-len(members) // LANES)
             lanes = members[torch.arange(LANES * length) % len(members)]
             keys, sets = self.keys[lanes], tied[lanes].int()
-            for asked in (cells == cell).nonzero()[:, 0].split(256):
+            for asked in askers.split(256):
                 similarity = queries[asked] @ keys.T
                 similarity.masked_fill_(own_sets[asked, None].int() == sets, -1)
                 by_lane = similarity.view(-1, LANES, length)

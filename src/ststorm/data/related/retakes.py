@@ -9,10 +9,10 @@ import torch
 from torch import Tensor
 
 from ststorm.data.related.alignment import align
-from ststorm.data.related.candidates import CandidateIndex, Pairs
+from ststorm.data.related.candidates import SEARCHED_TOGETHER, CandidateIndex, Pairs
 from ststorm.data.related.detail import Texture, band_pass, thumbnails
 from ststorm.data.related.units import LIKELY, SURE, components
-from ststorm.data.store import BLOCK, Records, Store, blocks, chunks, spilled
+from ststorm.data.store import Records, Store, blocks, chunks, spilled
 from ststorm.progress import track
 
 CANDIDATES = (6, 3, 2, 2, 2)  # for each image, by round
@@ -48,7 +48,7 @@ def _search(index: CandidateIndex, verify: "_Verifier", active: np.ndarray) -> p
     """A frame's best matches are its neighbours, so a set that has grown looks again, beyond itself."""
     ties, tied = no_ties(), np.arange(len(index.thumbs))
     for count in CANDIDATES:
-        parts = chunks(torch.from_numpy(active), BLOCK)
+        parts = chunks(torch.from_numpy(active), SEARCHED_TOGETHER)
         searches = (index.search(rows, torch.from_numpy(tied), count) for rows in parts)
         ties = pd.concat([ties, *map(verify, track(searches, len(parts), "finding retakes"))], ignore_index=True)
         grown = components(tied, ties[ties.strength >= SURE])

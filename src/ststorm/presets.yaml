@@ -72,7 +72,8 @@ cpu-pretrained:
     content_nce: 0.0, content_jepa: 0.0}
   ststorm: {backbone: vit_small_patch14_dinov2, frozen: true, token_dim: 512, backbone_statistics: true,
     style_crop: 0.25, content_crop: 0.25, generated: 0.047}
-  hygdl: {vit: &published {patch_size: 16, depth: null}, momentum: 0.99}  # a fast teacher suits only short runs from scratch
+  # A fast teacher suits only short runs from scratch.
+  hygdl: {vit: &published {patch_size: 16, depth: null}, momentum: 0.99}
   ijepa: {vit: *published}
   mae: {vit: *published}
   moco: {backbone: resnet18, crop: 0.25, optimizer: &adamw {name: adamw, lr: 0.002}}

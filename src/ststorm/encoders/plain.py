@@ -25,7 +25,10 @@ class TimmEncoder(Encoder):
     def forward(self, images: Tensor, branches: Collection[str] = BRANCHES) -> Features:
         vector, maps = self.backbone(images)
         content = torch.cat([mean_and_std(stage) for stage in maps], dim=1) if self.spec["style_pooling"] else vector
-        return {"content": content} | ({PATCHES: patch_features(maps)} if PATCHES in branches else {})
+        return {"content": content} | self.grid(maps, branches)
+
+    def grid(self, maps: list[Tensor], branches: Collection[str]) -> Features:
+        return {PATCHES: patch_features(maps)} if PATCHES in branches else {}
 
     def patch_network(self) -> nn.Module:
         return self.backbone

@@ -7,10 +7,10 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from ststorm.encoders.base import BRANCHES, PATCHES, Features
+from ststorm.encoders.base import BRANCHES, Features
 from ststorm.encoders.plain import TimmEncoder, VitEncoder
-from ststorm.networks.backbone import patch_features
-from ststorm.networks.pyramid import SCALES, extra_statistics
+from ststorm.networks.backbone import five_depths
+from ststorm.networks.pyramid import extra_statistics
 from ststorm.networks.statistics import mean_and_std
 
 
@@ -25,7 +25,7 @@ class PooledTimm(TimmEncoder):
 
     def forward(self, images: Tensor, branches: Collection[str] = BRANCHES) -> Features:
         vector, maps = self.backbone(images)
-        features = {"content": vector} | ({PATCHES: patch_features(maps)} if PATCHES in branches else {})
+        features = {"content": vector} | self.grid(maps, branches)
         if "style" in branches:
             at_half_size = self.backbone(F.avg_pool2d(images, 2))[1] if self.backbone.takes_any_size else []
             features["style"] = style_of(maps, at_half_size)
@@ -41,7 +41,6 @@ class PooledVit(VitEncoder):
         own, patches = vit.finish(depths[-1])
         features = {"content": torch.cat([own, patches.mean(dim=1)], dim=1)} | self.grid(patches, branches)
         if "style" in branches:
-            some = sorted({step * (len(depths) - 1) // (SCALES - 1) for step in range(SCALES)})
-            maps = [depths[depth][:, -(vit.side**2) :].mT.unflatten(2, (vit.side, -1)) for depth in some]
+            maps = [tokens[:, -(vit.side**2) :].mT.unflatten(2, (vit.side, -1)) for tokens in five_depths(depths)]
             features["style"] = style_of(maps, [])
         return features

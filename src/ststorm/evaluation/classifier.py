@@ -23,10 +23,12 @@ MAX_TO_START = 2000  # images
 class Classifier(Encoder):
     """It gives the probed "features", and the "logits" of a linear layer on them."""
 
-    keeps_scaling = False  # through training, where otherwise each batch scales itself
-
-    def __init__(self, encoder: Encoder, outputs: int, size: int, probe: ProbeParams) -> None:
+    def __init__(
+        self, encoder: Encoder, outputs: int, size: int, probe: ProbeParams, keeps_scaling: bool = False
+    ) -> None:
+        """Without `keeps_scaling`, each training batch scales its own features."""
         super().__init__()
+        self.keeps_scaling = keeps_scaling
         self.encoder, self.recipe = encoder, (probe.style_features, probe.token_weights)
         with torch.no_grad():
             width = self.probed(encoder.eval()(torch.zeros(1, 3, size, size))).shape[1]

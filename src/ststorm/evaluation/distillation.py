@@ -68,7 +68,7 @@ def distil(
     epochs = settings.epochs
     if epochs == "auto":
         epochs = min(max(MIN_EPOCHS, round(IMAGES_SEEN / len(images))), MAX_EPOCHS)
-    student = Classifier(encoder, targets.shape[1], size, params.probe)
+    student = Classifier(encoder, targets.shape[1], size, params.probe, keeps_scaling=encoder.backbone.pretrained)
     if encoder.backbone.pretrained:
         _start_by_ridge(student, images, targets, size, hardware)
     objective = Distillation(student, images, targets, [span for own in lessons for span in own.spans], size)
@@ -85,7 +85,6 @@ def _start_by_ridge(student: Classifier, images: ImageSet, targets: Tensor, size
     means, penalty = targets[some].mean(dim=0), RIDGE * features.shape[1] * torch.eye(len(features))
     slopes = torch.linalg.solve(features @ features.T + penalty, targets[some] - means).T @ features
     student.linear.load_state_dict({"weight": slopes, "bias": means})
-    student.keeps_scaling = True
 
 
 class Distillation(ToTargets):

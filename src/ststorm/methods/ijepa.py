@@ -7,10 +7,9 @@ from ststorm.config import Params
 from ststorm.data.augment import as_float, random_crop
 from ststorm.data.batches import Batch, TrainingSet
 from ststorm.encoders.plain import VitEncoder
-from ststorm.encoders.pooled import PooledVit
 from ststorm.losses.jepa import ijepa_loss
 from ststorm.methods.base import Losses, Method
-from ststorm.methods.vit_setup import build_vit
+from ststorm.methods.vit_setup import baseline_vit
 from ststorm.networks.masks import block_mask, take
 from ststorm.networks.predictor import Predictor
 from ststorm.networks.teacher import Teacher
@@ -24,8 +23,7 @@ class Ijepa(Method):
         super().__init__(params, data, bank)
         self.recipe = params.ijepa
         self.weights = {"prediction": 1.0}
-        kind = PooledVit if self.recipe.style_pooling else VitEncoder
-        self.encoder = build_vit(kind, params, self.recipe, data.images)
+        self.encoder = baseline_vit(params, self.recipe, data.images)
         vit, shape = self.encoder.vit, self.recipe.decoder
         self.predictor = Predictor(vit.side**2, vit.dim, vit.dim, shape.width, shape.depth)
         self.teacher = Teacher(vit)

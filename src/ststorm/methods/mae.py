@@ -9,10 +9,9 @@ from ststorm.data.augment import as_float, random_crop
 from ststorm.data.batches import Batch, TrainingSet
 from ststorm.data.ranks import join
 from ststorm.encoders.plain import VitEncoder
-from ststorm.encoders.pooled import PooledVit
 from ststorm.losses.pixels import masked_patch_loss
 from ststorm.methods.base import Losses, Method
-from ststorm.methods.vit_setup import build_vit
+from ststorm.methods.vit_setup import baseline_vit
 from ststorm.networks.masks import random_mask, take
 from ststorm.networks.predictor import Predictor
 from ststorm.stylizers.bank import StyleBank
@@ -26,8 +25,7 @@ class Mae(Method):
         super().__init__(params, data, bank)
         self.recipe, self.strength = params.mae, params.stylize.strength
         self.weights = {"pixels": 1.0}
-        kind = PooledVit if self.recipe.style_pooling else VitEncoder
-        self.encoder = build_vit(kind, params, self.recipe, data.images)
+        self.encoder = baseline_vit(params, self.recipe, data.images)
         vit, shape = self.encoder.vit, self.recipe.decoder
         self.decoder = Predictor(vit.side**2, vit.dim, 3 * vit.patch**2, shape.width, shape.depth)
 

@@ -5,9 +5,11 @@ from typing import Any
 import numpy as np
 
 from ststorm.config import MaskedRecipe, Params
+from ststorm.config.baselines import IjepaParams, MaeParams
 from ststorm.data.augment import as_float, resize
 from ststorm.data.batches import ImageSet
 from ststorm.encoders.plain import VitEncoder
+from ststorm.encoders.pooled import PooledVit
 
 PATCHES_TO_WHITEN = 30_000
 
@@ -25,3 +27,7 @@ def build_vit(
         some = np.random.default_rng(0).permutation(len(images))[: 1 + PATCHES_TO_WHITEN // encoder.vit.side**2]
         encoder.vit.whiten(resize(as_float(images[some].cpu()), params.data.image_size))
     return encoder
+
+
+def baseline_vit(params: Params, recipe: MaeParams | IjepaParams, images: ImageSet) -> VitEncoder:
+    return build_vit(PooledVit if recipe.style_pooling else VitEncoder, params, recipe, images)

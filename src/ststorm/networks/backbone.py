@@ -57,6 +57,11 @@ def _any_size_options(name: str) -> dict[str, Any]:
     return {"strict_img_size": False} if name.startswith("swin_") else {}
 
 
+def five_depths(layers: list[Tensor]) -> list[Tensor]:
+    """At most five, evenly spaced from the first to the last."""
+    return [layers[depth] for depth in sorted({step * (len(layers) - 1) // 4 for step in range(5)})]
+
+
 def patch_features(maps: list[Tensor]) -> Tensor:
     """[batch, height, width, channels]: a middle map, for texture, beside a deep one, for its setting."""
     middle, last = maps[len(maps) // 2], maps[-1]
@@ -99,9 +104,7 @@ class Backbone(nn.Module):
         else:
             last = self.net.forward_features(images)
             maps = [last]
-        if len(maps) > 5:
-            maps = [maps[step * (len(maps) - 1) // 4] for step in range(5)]
-        return self.net.forward_head(last, pre_logits=True), maps
+        return self.net.forward_head(last, pre_logits=True), five_depths(maps)
 
     @torch.no_grad()
     def shapes(self, size: int) -> tuple[int, list[torch.Size]]:

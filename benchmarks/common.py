@@ -1,5 +1,7 @@
-"""What the benchmarks share: methods on made-up images, folders of full-size files, and timing."""
+"""What the benchmarks share: methods on made-up images, stages with no DVC, full-size files, and timing."""
 
+import contextlib
+import shutil
 import statistics
 import time
 from itertools import cycle
@@ -14,7 +16,7 @@ from ststorm.data.augment import as_float
 from ststorm.data.batches import ImageSet, TrainingSet
 from ststorm.data.decode import store_side
 from ststorm.data.files import find_files
-from ststorm.params import override, preset, validate
+from ststorm.params import TEMPLATE, override, preset, validate, write_yaml
 from ststorm.startup import own_process
 from ststorm.stylizers.adain import AdainStylizer
 from ststorm.stylizers.bank import StyleBank
@@ -48,6 +50,16 @@ def build(params, hardware, steps, store=None):
 def first_batch(method, plan, hardware):
     batch = method.load(np.arange(plan.batch_size), 0, np.random.default_rng(0))
     return to_device(batch, 0.5, hardware)
+
+
+def run_stages(folder, document, *stages):
+    """In this process, with `document` as the params."""
+    write_yaml(document, Path(folder, "params.yaml"))
+    for name in ("dvc.yaml", "data.dvc"):
+        shutil.copy(TEMPLATE / name, folder)
+    with contextlib.chdir(folder):
+        for stage in stages:
+            stage.run(validate(document))
 
 
 def jpeg_folder(photos, folder, count):

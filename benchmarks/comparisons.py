@@ -18,7 +18,7 @@ from unittest.mock import patch
 
 import numpy as np
 import pandas as pd
-from common import build
+from common import build, run_stages
 
 from ststorm.errors import InputError
 from ststorm.evaluation.disentanglement import disentanglement_table
@@ -26,7 +26,7 @@ from ststorm.evaluation.monitor import Monitor
 from ststorm.evaluation.protocol import Benchmark, evaluate
 from ststorm.evaluation.stored import open_baselines, open_features
 from ststorm.hardware import Hardware
-from ststorm.params import TEMPLATE, override, parse_overrides, preset, validate, write_yaml
+from ststorm.params import override, parse_overrides, preset, validate
 from ststorm.stages import baselines, embed, files, ingest, partition, pretrain, retakes, stylize
 from ststorm.training.loop import fit
 
@@ -48,6 +48,11 @@ CANDIDATES = {
     ],
     "MAE": [f"method=mae mae.{each}" for each in ("optimizer.lr=0.003", "optimizer.lr=0.001", "min_area=0.2")],
 }
+RATES = (0.00001, 0.0001, 0.001)
+FROM_PUBLISHED = {
+    "MoCo-v3": [f"{SOFT} moco.optimizer.lr={rate}" for rate in RATES],
+    "I-JEPA": [f"method=ijepa ijepa.optimizer.lr={rate}" for rate in RATES],
+}
 PAPERS_LOSS = "hygdl.alignment=mse hygdl.projector=false hygdl.jitter=0 loss.distill=0.15"
 DOMAINS = ("art_painting", "cartoon", "photo", "sketch")
 
@@ -58,12 +63,13 @@ class Data:
     def __init__(self, name, settings="", pretrained=False):
         self.document = override(preset("cpu", pretrained), parse_overrides(shlex.split(settings)))
         self.folder = given.work.resolve() / _short(f"{name} {settings} {pretrained}")
+        self.candidates = FROM_PUBLISHED if pretrained else CANDIDATES
         self.branches = ["content"] if name == "pacs" else ["style", "content", "fused"]
         if not (self.folder / "ready").exists():
             shutil.rmtree(self.folder, ignore_errors=True)
             self.folder.mkdir(parents=True)
             (self.folder / "data").symlink_to(given.data.resolve() / name)
-            _run_stages(self.folder, self.document, ingest, retakes, partition, stylize)
+            run_stages(self.folder, self.document, ingest, retakes, partition, stylize)
             (self.folder / "ready").touch()
         with contextlib.chdir(self.folder):
             self.benchmark = Benchmark.read(files.LABELS, files.SPLITS, files.FRACTIONS)
@@ -78,9 +84,9 @@ class Data:
                 (folder / made.relative_to(self.folder)).symlink_to(made)
             document = override(document, {"train.epochs": self._epochs(settings, seconds)} if seconds else {})
             with patch.object(Monitor, "refuse_collapse", _only_naming(Monitor.refuse_collapse, settings)):
-                taken = _cpu_seconds(lambda: _run_stages(folder, document, pretrain))
+                taken = _cpu_seconds(lambda: run_stages(folder, document, pretrain))
             files.write_json(folder / "seconds.json", taken)
-            _run_stages(folder, document, baselines, embed)
+            run_stages(folder, document, baselines, embed)
         sets = open_features(folder / files.EMBED) | open_baselines(folder / files.BASELINES)
         return sets, files.read_json(folder / "seconds.json")
 
@@ -111,7 +117,7 @@ class Data:
             print(f"On validation images, {settings}: {100 * best:.1f}", flush=True)
             return best
 
-        return max(CANDIDATES[method], key=validation)
+        return max(self.candidates[method], key=validation)
 
 
 def _only_naming(guard, settings):
@@ -134,14 +140,6 @@ def _cpu_seconds(work):
 
 def _short(text):
     return hashlib.sha256(text.encode()).hexdigest()[:10]
-
-
-def _run_stages(folder, document, *stages):
-    write_yaml(document, folder / "params.yaml")
-    shutil.copy(TEMPLATE / "dvc.yaml", folder)
-    with contextlib.chdir(folder):
-        for stage in stages:
-            stage.run(validate(document))
 
 
 def show(title, tables, columns="percent", metric="macro_f1", subset="test"):
@@ -182,8 +180,8 @@ def longer():
 
 def pretrained():
     data = Data("weapd", "model.backbone=vit_small_patch14_dinov2", pretrained=True)
-    runs = [("ST-STORM", data.scores("method=ststorm")), ("MoCo-v3", data.scores(SOFT, SHORT))]
-    show("WEAPD, from DINOv2-S", [*runs, ("I-JEPA", data.scores("method=ijepa", SHORT))])
+    runs = [(name, data.scores(data.tuned(name, 10), SHORT)) for name in FROM_PUBLISHED]
+    show("WEAPD, from DINOv2-S", [("ST-STORM", data.scores("method=ststorm")), *runs])
 
 
 def losses():

@@ -8,13 +8,13 @@ probe fitted to the others. No image of the held-out domain is encoded.
 
 import contextlib
 import shlex
-import shutil
 import sys
 import tempfile
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from common import run_stages
 
 from ststorm.data.batches import ImageSet
 from ststorm.data.store import open_store
@@ -45,14 +45,11 @@ def main(variants):
     for target in np.unique(domains):
         for variant in variants:
             settings = parse_overrides(shlex.split(variant)) | {"partition.targets": [target]}
-            params = validate(override(read_yaml(project / "params.yaml"), settings))
+            document = override(read_yaml(project / "params.yaml"), settings)
             with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
                 files.fresh(files.INGEST).symlink_to(project / files.INGEST)
-                for name in ("dvc.yaml", "params.yaml"):
-                    shutil.copy(project / name, name)
-                for stage in (retakes, partition, stylize, pretrain):
-                    stage.run(params)
-                print(f"Without {target}, {variant}: {across_sources(params, domains):.1f}", flush=True)
+                run_stages(folder, document, retakes, partition, stylize, pretrain)
+                print(f"Without {target}, {variant}: {across_sources(validate(document), domains):.1f}", flush=True)
 
 
 if __name__ == "__main__":

@@ -14,8 +14,6 @@ from joblib import Parallel, delayed
 from PIL import Image
 from pipeline import show
 
-from ststorm.params import override, read_yaml, write_yaml
-
 COPY_EVERY = 50
 SMALL = "--preset cpu --scratch -S data.image_size=32 -S train.epochs=1 -S train.batch_size=256"
 
@@ -57,8 +55,6 @@ def main(given):
         print(f"Outside pretrain: {seconds:.0f} s. On disk: {disk:.2f} GB.", flush=True)
         if given.grow:
             generate(project / "data", count, count + count // 100, given)
-            # Pretraining is not counted, and any new encoder reruns all that follows it.
-            write_yaml(override(read_yaml(project / "params.yaml"), {"train.epochs": 0}), project / "params.yaml")
             more_seconds, more_disk = repro(project)
             print(f"1% more: {more_seconds / seconds:.0%} of that time, {more_disk / disk - 1:.0%} more disk")
         shutil.rmtree(project)

@@ -1,7 +1,6 @@
 """The six sets that few-label results are measured on, as projects with 30% of each withheld by group."""
 
 import contextlib
-import importlib
 import os
 import shutil
 import tempfile
@@ -10,15 +9,16 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import torch
+from common import run_stages
 
 import ststorm
 from ststorm.data.decode import store_side
-from ststorm.data.decoding import pixel_keys
-from ststorm.data.ingest import ingest
+from ststorm.data.decoding import decode_files, pixel_keys
+from ststorm.data.ingest import ingest as read_images
 from ststorm.data.related.retakes import find_retakes
 from ststorm.data.related.units import find_units
 from ststorm.data.splits import uniform
-from ststorm.data.store import Shards
+from ststorm.data.store import ROWS, Shards
 from ststorm.data.tiles import choose_size
 from ststorm.encoders.features import gather, with_spots
 from ststorm.encoders.weights import load_network, save_network
@@ -34,8 +34,8 @@ from ststorm.evaluation.stored import open_features
 from ststorm.evaluation.suggestion import suggest
 from ststorm.hardware import Hardware
 from ststorm.inference.saved import SavedModel
-from ststorm.params import TEMPLATE, override, preset, read_presets, validate, write_yaml
-from ststorm.stages import files
+from ststorm.params import override, preset, read_presets, validate
+from ststorm.stages import files, ingest, partition, pretrain, retakes, stylize
 
 # Each set's table, with its columns of labels and groups. The others are class folders.
 TABLES = {
@@ -62,9 +62,8 @@ class Suite:
             self._read(Path(data).resolve()).to_parquet(kept)
         self.images = pd.read_parquet(kept)
         data = validate(defaults()).data
-        keys = pixel_keys(self.images.sha, store_side(data.image_size), data.margins)
-        self.store = Shards(self.work / f"{name}-decoded").select(keys)
         self.files = [self.root / path for path in self.images.path]
+        self.store = self.decoded(data)
         budget = read_presets()["cpu-pretrained"]["detail_megapixels"] * 10**6
         self.detail_size = choose_size(self.files, data.image_size, budget)[0]  # as `init` does
         os.environ["DVC_ROOT"] = str(self.work)  # so that all projects share what the backbone has encoded
@@ -72,13 +71,21 @@ class Suite:
     def _read(self, data):
         table, task, group = TABLES.get(self.name, (None, "label", None))
         settings = {"data.labels": table and str(data / table), "data.tasks": task, "data.group": group}
-        read = ingest(self.root, validate(defaults(settings)).data, self.work / f"{self.name}-decoded")
+        options = validate(defaults(settings)).data
+        read = read_images(self.root, options, self.work / f"{self.name}-decoded-{store_side(options.image_size)}")
         images = read.manifest.assign(label=read.labels[task])
         # Withheld images must be independent, so retakes that no published group covers go together too.
         retakes, no_split = find_retakes(read.images), np.full(len(images), "")
         images["unit"] = find_units(images, {"appearance": retakes}, no_split, no_split).of_image
         images = images[uniform(images.unit, "cut") < MAX_IMAGES / len(images)]
         return images[["path", "sha", "label", "group", "unit"]].reset_index(drop=True)
+
+    def decoded(self, data):
+        side = store_side(data.image_size)
+        folder = self.work / f"{self.name}-decoded-{side}"
+        if not (folder / ROWS).exists():
+            decode_files(list(map(str, self.files)), folder, side, data.margins)
+        return Shards(folder).select(pixel_keys(self.images.sha, side, data.margins))
 
     def in_detail(self, encoder, training=None, validation=None):
         names, shas = self.images.path.to_numpy(object), self.images.sha.to_numpy(object)
@@ -126,21 +133,18 @@ class Project:
             (self.folder / "data" / name).symlink_to(suite.root / path)
         if suite.name == "ham10000":
             pd.DataFrame({"image": names, "lesion_id": own.group}).to_csv(self.folder / "data/lesions.csv", index=False)
-        write_yaml(document, self.folder / "params.yaml")
-        for name in ("dvc.yaml", "data.dvc"):
-            shutil.copy(TEMPLATE / name, self.folder)
+        run_stages(self.folder, document, ingest, retakes, partition, stylize, pretrain)
         with contextlib.chdir(self.folder):
-            for stage in ("ingest", "retakes", "partition", "stylize", "pretrain"):
-                importlib.import_module(f"ststorm.stages.{stage}").run(validate(document))
-            every = np.arange(len(suite.store))
-            embed_twins(files.ENCODERS, suite.store, every, self.params, files.EMBED, files.feature_cache())
+            store, every = suite.decoded(self.params.data), np.arange(len(suite.images))
+            embed_twins(files.ENCODERS, store, every, self.params, files.EMBED, files.feature_cache())
         for bulky in (files.IMAGES, files.VIEWS, files.STYLIZE, files.TARGETS):
             shutil.rmtree(self.folder / bulky)
         (self.folder / files.ENCODERS["untrained_"]).unlink()
 
     def _spots(self):
         """As the `spots` stage learns them, but for the whole set. No loss weight changes them."""
-        suite, kept = self.suite, self.suite.work / f"{self.suite.name}-{self.params.partition.seed}-spots"
+        suite, params = self.suite, self.params
+        kept = suite.work / f"{suite.name}-{params.partition.seed}-{params.backbone}-spots"
         if not kept.with_suffix(".npy").exists():
             training, validation = (self.rows[self.splits.drawn == name] for name in ("train", "validation"))
             with suite.in_detail(self.encoder(), training, validation) as detail:

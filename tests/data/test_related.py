@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 from PIL import Image, ImageEnhance, ImageOps
 
+from ststorm.data import store
 from ststorm.data.related import candidates, retakes
 from ststorm.data.related.names import name_ties
 from ststorm.data.related.retakes import find_retakes
@@ -45,7 +46,8 @@ def test_each_kind_of_retake_joins_its_source_and_no_other(kind):
 
 def test_the_search_still_finds_retakes_when_the_set_is_divided(monkeypatch):
     monkeypatch.setattr(candidates, "CELL", 60)
-    monkeypatch.setattr(candidates, "BLOCK", 24)
+    for module in (store, candidates):
+        monkeypatch.setattr(module, "BLOCK", 24)
     monkeypatch.setattr(retakes, "SEARCHED_TOGETHER", 64)
     sources = [scene(seed) for seed in range(100)]
     assert numbered(split(sources + list(map(ImageOps.mirror, sources))).unit) == [*range(100)] * 2

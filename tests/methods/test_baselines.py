@@ -1,9 +1,10 @@
 import pytest
 import torch
 
+from ststorm.encoders.weights import load_network, save_network
 from ststorm.errors import InputError
 from ststorm.params import preset, validate
-from tests.helpers import first_batch, losses_of, make_method, make_params, reached
+from tests.helpers import first_batch, losses_of, make_method, make_params, reached, same_weights, tiny_weights
 
 
 @pytest.mark.parametrize(("name", "trained"), [("moco", {"encoder", "predictor"}), ("ijepa", {"encoder", "predictor"})])
@@ -62,3 +63,14 @@ def test_a_baseline_has_style_pooling_unless_it_is_turned_off(name):
 @pytest.mark.parametrize("budget", ["cpu", "gpu"])
 def test_a_pretrained_vit_is_used_whole(name, budget):
     assert getattr(validate(preset(budget, pretrained=True)), name).vit.depth is None
+
+
+@pytest.mark.parametrize("name", ["hygdl", "mae", "ijepa", "moco"])
+@pytest.mark.parametrize("budget", ["cpu", "gpu"])
+def test_an_encoder_that_starts_from_published_weights_opens_again(tmp_path, monkeypatch, name, budget):
+    monkeypatch.chdir(tmp_path)
+    settings = {"preset": f"{budget}-pretrained", "method": name, "data.image_size": 64}
+    tiny_weights(tmp_path / "weights", make_params(settings).backbone)
+    encoder = make_method(settings)[0].encoder
+    save_network(encoder, tmp_path / "encoder.safetensors")
+    assert same_weights(load_network(tmp_path / "encoder.safetensors"), encoder)

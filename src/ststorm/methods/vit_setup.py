@@ -20,6 +20,8 @@ def build_vit(
     shape = recipe.vit.model_dump()
     if params.model.backbone != "auto":  # a backbone that the user names is used whole
         shape |= {"width": None, "depth": None}
+    if params.model.pretrained:  # published weights fix the width
+        shape["width"] = None
     whitens = bool(recipe.whiten) and not params.model.pretrained
     shape["edges"] = whitens and bool(recipe.edges)
     encoder = kind(params.backbone, params.data.image_size, shape, params.model.pretrained, **options)

@@ -33,7 +33,7 @@ class MaskedVit(nn.Module):
         if not is_plain_vit(backbone):
             raise InputError(f"this method hides patches, so model.backbone must be a vit_ model, not {backbone}")
         options: dict[str, Any] = {"patch_size": patch_size} if patch_size else {}
-        if width and not pretrained:  # published weights fix the width
+        if width:
             options["embed_dim"] = width
         options["img_size"] = image_size
         self.net = create_timm(backbone, pretrained, **options)

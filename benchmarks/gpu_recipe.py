@@ -1,6 +1,6 @@
 """What a larger size, a larger backbone and more views each add to the `cpu` recipe. It needs no GPU.
 
-    python benchmarks/gpu_recipe.py DATA WORK [VARIANT ...] [--sets NAME ...]
+    python benchmarks/gpu_recipe.py DATA WORK [VARIANT ...] [--sets NAME ...] [--spots]
 
 Labels come from each project's training split. Its other images are for choosing, and the withheld for reporting.
 """
@@ -8,7 +8,6 @@ Labels come from each project's training split. Its other images are for choosin
 import argparse
 from pathlib import Path
 
-import numpy as np
 import pandas as pd
 from suite import SETS, Project, Suite
 
@@ -16,9 +15,12 @@ from ststorm.encoders.features import gather
 from ststorm.evaluation.metrics import scores
 from ststorm.evaluation.protocol import rank_classes
 
-SIZE, BACKBONE = {"data.image_size": 224}, {"ststorm.backbone": "vit_base_patch14_dinov2"}
-VIEWS = {"ststorm.pairs": 4000, "stylize.views": 2}
-VARIANTS = {"cpu": {}, "views": VIEWS, "size": SIZE, "backbone": BACKBONE, "both": SIZE | BACKBONE}
+VARIANTS = {
+    "cpu": {},
+    "size": {"data.image_size": 224},
+    "backbone": {"ststorm.backbone": "vit_base_patch14_dinov2"},
+    "views": {"ststorm.pairs": 4000, "stylize.views": 2},
+}
 BUDGETS, SEEDS = (30, 100, 300), range(5)
 
 
@@ -39,15 +41,15 @@ def main(given):
     for name in given.sets:
         suite = Suite(given.data, name, given.work)
         for variant in given.variants:
-            kept = given.work / f"recipe-{name}-{variant}.csv"
+            kept = given.work / f"recipe-{name}-{variant}{'-spots' * given.spots}.csv"
             if not kept.exists():
-                project = Project(suite, settings={"spots.size": 0} | VARIANTS[variant])
+                project = Project(suite, settings=VARIANTS[variant] | ({} if given.spots else {"spots.size": 0}))
                 pd.DataFrame(measure(project), columns=["labels", "choosing", "withheld"]).to_csv(kept, index=False)
             tables.append(pd.read_csv(kept).assign(set=name, variant=variant))
+    table = pd.concat(tables)
     for images in ("choosing", "withheld"):
-        table = pd.concat(tables)
         by_set, by_labels = (table.pivot_table(images, "variant", each, sort=False) for each in ("set", "labels"))
-        shown = 100 * by_set.join(by_labels).assign(mean=np.mean(by_set, axis=1))
+        shown = 100 * by_set.join(by_labels).assign(mean=by_set.mean(axis=1))
         print(f"\nMacro-F1, {images}\n{shown.round(1).to_string()}")
 
 
@@ -57,4 +59,5 @@ if __name__ == "__main__":
     parser.add_argument("work", type=Path)
     parser.add_argument("variants", nargs="*", default=VARIANTS, help=", ".join(VARIANTS))
     parser.add_argument("--sets", nargs="+", default=SETS)
+    parser.add_argument("--spots", action="store_true", help="also read the pictures in detail")
     main(parser.parse_args())

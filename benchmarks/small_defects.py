@@ -86,7 +86,7 @@ def good_alone(project, draw):
         project.labels[project.withheld] != GOOD,
         Benchmark(pd.DataFrame({"task": project.names(places)}), project.splits),
     )
-    with suite.in_detail(project.encoder()) as detail:
+    with suite.in_detail(project.encoder(), project.params.data.image_size) as detail:
         spots, selected = fit_one_class(
             _InProject(detail, project.rows), benchmark, "task", project.params.probe.false_alarms
         )

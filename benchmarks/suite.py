@@ -87,12 +87,9 @@ class Suite:
             decode_files(list(map(str, self.files)), folder, side, data.margins)
         return Shards(folder).select(pixel_keys(self.images.sha, side, data.margins))
 
-    def in_detail(self, encoder, training=None, validation=None):
+    def in_detail(self, encoder, size, training=None, validation=None):
         names, shas = self.images.path.to_numpy(object), self.images.sha.to_numpy(object)
-        originals, size = (
-            Originals(self.root, names, shas, [0.0] * 4, training, validation),
-            validate(defaults()).data.image_size,
-        )
+        originals = Originals(self.root, names, shas, [0.0] * 4, training, validation)
         return in_detail(encoder, originals, size, self.detail_size, Hardware("cpu"), files.feature_cache())
 
     def is_withheld(self, draw):
@@ -144,10 +141,10 @@ class Project:
     def _spots(self):
         """As the `spots` stage learns them, but for the whole set. No loss weight changes them."""
         suite, params = self.suite, self.params
-        kept = suite.work / f"{suite.name}-{params.partition.seed}-{params.backbone}-spots"
+        kept = suite.work / f"{suite.name}-{params.partition.seed}-{params.backbone}-{params.data.image_size}-spots"
         if not kept.with_suffix(".npy").exists():
             training, validation = (self.rows[self.splits.drawn == name] for name in ("train", "validation"))
-            with suite.in_detail(self.encoder(), training, validation) as detail:
+            with suite.in_detail(self.encoder(), params.data.image_size, training, validation) as detail:
                 spots = detail.learn()
                 save_network(spots, kept)
                 np.save(kept, torch.cat([part for _, part in detail.spots(spots, np.arange(len(suite.images)))]))

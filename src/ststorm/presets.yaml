@@ -75,7 +75,7 @@ cpu-pretrained:
   # A fast teacher suits only short runs from scratch.
   hygdl: {vit: &published {patch_size: 16, depth: null}, momentum: 0.99}
   ijepa: {vit: *published}
-  mae: {vit: *published}
+  mae: {vit: *published, optimizer: &slow {lr: 0.0001}}  # at the other methods' rate, it undoes the weights
   moco: {backbone: resnet18, crop: 0.25, optimizer: &adamw {name: adamw, lr: 0.002}}
   finetune: &gentle {optimizer: {lr: 0.0001}, rates: [0.1, 1.0]}
   compact: &adjusting {optimizer: {lr: 0.0003}}
@@ -97,9 +97,12 @@ gpu-pretrained:
   base: gpu
   images_seen: 2000000
   detail_megapixels: 2000
+  data: {image_size: 224}
   model: {pretrained: true}
+  stylize: {views: 1}
   loss: *frozen_losses
-  ststorm: {backbone: vit_small_patch14_dinov2, frozen: true, token_dim: 512, pairs: 4000, backbone_statistics: true}
+  ststorm: {backbone: vit_small_patch14_dinov2, frozen: true, token_dim: 512, backbone_statistics: true}
+  mae: {optimizer: *slow}
   moco: {optimizer: *adamw}
   finetune: *gentle
   compact: *adjusting

@@ -2,11 +2,12 @@
 
 import pytest
 import torch
+from PIL import Image
 
 from ststorm.errors import InputError
 from ststorm.hardware import Hardware
-from ststorm.params import preset, preset_values
-from ststorm.project.budgets import epochs
+from ststorm.params import preset, validate
+from ststorm.project.budgets import epochs, spend
 from ststorm.training.checkpoint import Checkpoint
 from ststorm.training.cluster import training_hardware
 from ststorm.training.loop import fit
@@ -69,12 +70,21 @@ def test_a_gpu_never_takes_fewer_steps(variant, images):
     assert on_gpu * max(1, images // 256) >= on_cpu * max(1, images // 64)
 
 
-def test_the_gpu_preset_is_the_default_recipe_with_more_views():
-    cpu, gpu = (preset_values(f"{name}-pretrained") for name in ("cpu", "gpu"))
-    for key in ("backbone", "frozen", "token_dim"):
-        assert gpu["ststorm"][key] == cpu["ststorm"][key]
-    assert (gpu["loss"], gpu["probe"], gpu["data"]) == (cpu["loss"], cpu["probe"], cpu["data"])
-    assert gpu["ststorm"]["pairs"] > cpu["ststorm"]["pairs"]
+def test_the_gpu_preset_is_the_default_recipe_on_larger_images():
+    cpu, gpu = (validate(preset(name, pretrained=True)) for name in ("cpu", "gpu"))
+    for key in ("backbone", "frozen", "token_dim", "pairs"):
+        assert getattr(gpu.ststorm, key) == getattr(cpu.ststorm, key)
+    assert (gpu.loss, gpu.probe) == (cpu.loss, cpu.probe)
+    assert gpu.data.image_size > cpu.data.image_size
+
+
+@pytest.mark.parametrize(("side", "expected"), [(150, 0), (200, 200), (600, 600)])
+@pytest.mark.parametrize("name", ["cpu", "gpu"])
+def test_a_gpu_reads_spots_wherever_a_cpu_would(tmp_path, name, side, expected):
+    Image.new("RGB", (side, side)).save(tmp_path / "picture.png")
+    document = preset(name, pretrained=True)
+    spend(document, [tmp_path / "picture.png"], given=[])
+    assert document["spots"]["size"] == expected
 
 
 def test_hygdls_paper_preset_starts_from_scratch_as_its_paper_does():

@@ -11,7 +11,7 @@ def test_confidence_in_a_rare_class_is_how_often_it_is_right():
     rng = np.random.default_rng(0)
     codes = (rng.random(9000) < 0.05).astype(int)
     features, names = torch.tensor(rng.normal(size=(9000, 4)) + codes[:, None]).float(), codes.astype(str)
-    head = fit_head(features[:3000], [4], names[:3000], np.arange(3000), make_params().probe)
+    head = fit_head([features], np.arange(3000), names[:3000], np.arange(3000), make_params().probe)
 
     def stated_and_true():
         logits = head(features[6000:])

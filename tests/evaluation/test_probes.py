@@ -6,7 +6,7 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import accuracy_score, f1_score, precision_recall_fscore_support
 
 from ststorm.data.fractions import draw_fractions, labelled_rows
-from ststorm.encoders.features import effective_rank
+from ststorm.encoders.features import IMAGES_PER_SHARD, effective_rank, gather
 from ststorm.evaluation.blending import blend_gains
 from ststorm.evaluation.disentanglement import restyle_shift
 from ststorm.evaluation.logistic import fit_logistic
@@ -124,7 +124,8 @@ def test_a_blend_weighs_rare_classes_as_its_head_does():
 @pytest.mark.parametrize(("names", "units"), [("aaaa", "1234"), ("abab", "1111"), ("ab", "12")])
 def test_a_blend_survives_labels_that_say_nothing(names, units):
     features = blobs(len(names))[0]
-    head = fit_head(features, [4, 8], np.array(list(names)), np.array(list(units)), make_params().probe)
+    parts, rows = features.split([4, 8], dim=1), np.arange(len(names))
+    head = fit_head(parts, rows, np.array(list(names)), np.array(list(units)), make_params().probe)
     assert head(features).isfinite().all()
 
 
@@ -179,3 +180,19 @@ def test_restyle_shift_runs_from_unmoved_to_unrelated():
     test = features[np.flatnonzero(splits.split == "test")]
     assert restyle_shift([torch.cat([features, test])], splits) == 0
     assert restyle_shift([torch.cat([features, test.roll(1, 0)])], splits) == pytest.approx(1, abs=0.05)
+
+
+@pytest.mark.parametrize("count", [0, 5, IMAGES_PER_SHARD, 2 * IMAGES_PER_SHARD + 1])
+def test_gathered_parts_lie_side_by_side_in_the_order_asked(count):
+    features, rows = blobs()[0], np.random.default_rng(0).integers(400, size=count)
+    assert torch.equal(gather([features[:, :4], features[:, 4:].numpy()], rows), features[rows])
+
+
+@pytest.mark.parametrize("head", ["linear", "mlp"])
+def test_a_head_reads_raw_features_and_its_fit_leaves_them_alone(head):
+    features, codes = blobs()
+    features = 50 * features + 1000
+    before, rows = features.clone(), np.arange(len(codes))
+    fitted = fit_head([features], rows, codes.astype(str), rows, make_params().probe.model_copy(update={"head": head}))
+    assert torch.equal(features, before)
+    assert (fitted(features).argmax(dim=1).numpy() == codes).mean() > 0.95

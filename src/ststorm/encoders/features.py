@@ -77,8 +77,11 @@ def combine_tokens(tokens: Tensor, recipe: str, weights: list[float]) -> Tensor:
 
 def gather(parts: list[Any], rows: np.ndarray) -> Tensor:
     """[rows, dim], with the parts side by side."""
-    found = [torch.as_tensor(part[rows]) for part in parts]
-    return torch.cat(found, dim=1) if len(found) > 1 else found[0]
+    gathered = torch.empty(len(rows), sum(part.shape[1] for part in parts))
+    # A block at a time, so that they are not held twice.
+    for block, own in zip(gathered.split(IMAGES_PER_SHARD), chunks(rows, IMAGES_PER_SHARD), strict=False):
+        torch.cat([torch.as_tensor(part[own]) for part in parts], dim=1, out=block)
+    return gathered
 
 
 def scaling(features: Tensor) -> tuple[Tensor, Tensor]:

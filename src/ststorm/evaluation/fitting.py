@@ -27,11 +27,10 @@ class HeadFitter:
     def __call__(self, features: str, known: Labelled, scored_units: np.ndarray = NO_UNITS) -> Head:
         """No image of `scored_units` is touched, with or without a label."""
         parts, probe, rows = self.sets[features], self.probe, self._pool_rows(scored_units)
-        widths = [part.shape[1] for part in parts]
         is_linear = probe.head == "linear" and (len(parts) == 1 or probe.fusion == "blend")
         if not is_linear or len(known.rows) > MAX_LABELS:
-            halves = widths if len(widths) < 3 else [sum(widths[:-1]), widths[-1]]  # the whole picture, and spots
-            return fit_head(gather(parts, known.rows), halves, known.names, known.units, probe)
+            return fit_head(parts, known.rows, known.names, known.units, probe)
+        widths = [part.shape[1] for part in parts]
         key = features, rows.tobytes()
         if probe.self_training and len(rows) >= MIN_POOL and key not in self.pools:
             self.pools[key] = Unlabelled(gather(parts, rows), widths)

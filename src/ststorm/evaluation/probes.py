@@ -7,7 +7,7 @@ from torch.nn import functional as F
 
 from ststorm.config import ProbeParams
 from ststorm.data.splits import uniform
-from ststorm.encoders.features import scaling
+from ststorm.encoders.features import gather, scaling
 from ststorm.evaluation.blending import blend_gains
 from ststorm.evaluation.logistic import fit_logistic, principal_axes
 from ststorm.evaluation.metrics import scores
@@ -30,24 +30,33 @@ def class_weights(targets: Tensor, balanced: bool) -> Tensor:
     return len(targets) / (len(counts) * counts) if balanced else torch.ones(len(counts))
 
 
-def fit_head(features: Tensor, widths: list[int], names: np.ndarray, units: np.ndarray, probe: ProbeParams) -> Head:
-    """`names` are the class names of the rows of `features`; a fold never splits one of `units`."""
+def fit_head(parts: list, rows: np.ndarray, names: np.ndarray, units: np.ndarray, probe: ProbeParams) -> Head:
+    """`names` are the classes of those `rows` of the features; a fold never splits one of `units`."""
     classes, codes = np.unique(names, return_inverse=True)
     targets = torch.from_numpy(codes)
-    torch.manual_seed(0)
-    blends = len(widths) == 2 and probe.fusion == "blend"
-    head = Head(probe.head, [sum(widths)] if blends else widths, classes.tolist())
-    head.mean, head.spread = scaling(features)
     weights = class_weights(targets, probe.balanced)
+    widths = [part.shape[1] for part in parts]
+    if len(widths) > 2:
+        widths = [sum(widths[:-1]), widths[-1]]  # the whole picture, and spots
+    blends = len(widths) == 2 and probe.fusion == "blend"
+
+    features = gather(parts, rows)  # the stage's largest array, so it is changed in place
+    mean, spread = scaling(features)
+    features.sub_(mean).div_(spread)
     if blends:
-        head.spread /= blend_gains((features - head.mean).div_(head.spread), widths, targets, weights, units)
+        gains = blend_gains(features, widths, targets, weights, units)
+        features *= gains
+        spread /= gains
+
+    torch.manual_seed(0)
+    head = Head(probe.head, [sum(widths)] if blends else widths, classes.tolist())
     if probe.head == "linear" and (blends or len(widths) == 1):
-        features = (features - head.mean).div_(head.spread)
         strength, lean = _tune(features, targets, weights, units)
         slopes, intercepts = fit_logistic(features, targets, len(classes), weights[targets][None], strength)
         head.classifier[0].load_state_dict({"weight": slopes[0], "bias": intercepts[0] + lean})
     else:
         _descend(head, features, targets, weights)
+    head.mean, head.spread = mean, spread  # only now, since it learned from features that were already scaled
     return head.eval().requires_grad_(False)
 
 
@@ -88,8 +97,8 @@ def _descend(head: Head, features: Tensor, targets: Tensor, weights: Tensor) -> 
     schedule = torch.optim.lr_scheduler.OneCycleLR(optimizer, 1e-3, total_steps=steps, pct_start=0.1)
     # Rare classes are drawn more often, which is steadier than weighing them in the loss.
     for rows in weights[targets].double().multinomial(steps * batch_size, replacement=True).view(steps, -1):
-        kept = torch.rand(batch_size, len(head.mean)) < KEPT
-        noisy = head.mean + (features[rows] - head.mean) * kept / KEPT
+        kept = torch.rand(batch_size, features.shape[1]) < KEPT
+        noisy = features[rows] * kept / KEPT
         optimizer.zero_grad()
         F.cross_entropy(head(noisy), targets[rows]).backward()
         optimizer.step()
@@ -113,4 +122,4 @@ class Neighbours:
         return self.classes[votes.argmax(dim=1).numpy()]
 
     def _directions(self, features: Tensor) -> Tensor:
-        return F.normalize((features - self.mean) / self.spread)
+        return F.normalize((features - self.mean).div_(self.spread))

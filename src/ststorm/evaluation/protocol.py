@@ -56,8 +56,7 @@ class Benchmark:
         return subsets
 
     def fit(self, parts: list, task: str, rows: np.ndarray, probe: ProbeParams) -> Head:
-        widths = [part.shape[1] for part in parts]
-        return fit_head(gather(parts, rows), widths, self.names(task)[rows], self.splits.unit.to_numpy()[rows], probe)
+        return fit_head(parts, rows, self.names(task)[rows], self.splits.unit.to_numpy()[rows], probe)
 
     def summarise(self, task: str, rows: np.ndarray, draws: list[np.ndarray]) -> dict[str, float]:
         """Mean scores of ranked guesses over label draws, with their spread and an interval."""

@@ -1,3 +1,5 @@
+import threading
+
 import numpy as np
 import pytest
 import torch
@@ -6,7 +8,7 @@ from ststorm.encoders.weights import load_network, save_network
 from ststorm.evaluation.monitor import Monitor
 from ststorm.methods import METHODS
 from ststorm.training.freezing import frozen_copy
-from ststorm.training.loop import fit
+from ststorm.training.loop import _batches, fit
 from ststorm.training.muon import Muon, orthogonalise
 from ststorm.training.optimizer import make_optimizer, set_learning_rate
 from ststorm.training.pretraining import sample_pictures
@@ -42,6 +44,24 @@ def test_the_seed_alone_decides_the_weights_whatever_monitors_do():
     assert same_weights(plain, watched)
     assert not same_weights(plain, other)
     assert {"style_rank", "style_knn", "content_rank", "content_knn"} <= history[-1].keys()
+
+
+def test_only_a_gpu_loads_in_another_thread_and_it_gets_the_same_batches():
+    method, plan, hardware = make_method({"train.epochs": 3})
+    load, threads = method.load, []
+
+    def watched(*arguments):
+        threads.append(threading.current_thread())
+        return load(*arguments)
+
+    method.load = watched
+    in_turn = list(_batches(method, plan, 1, hardware))
+    assert threads == [threading.current_thread()] * (plan.steps - 1)
+
+    hardware.is_gpu, hardware.upload = True, lambda tensor: tensor
+    ahead = list(_batches(method, plan, 1, hardware))
+    assert threads[-1] != threading.current_thread()
+    torch.testing.assert_close(ahead, in_turn, rtol=0, atol=0)
 
 
 def test_a_weight_scales_its_gradient():

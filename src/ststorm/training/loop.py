@@ -155,7 +155,7 @@ def _stopwatch() -> Callable[[], float]:
 
 
 def _batches(objective: Objective, plan: Plan, start: int, hardware: Hardware) -> Iterator[Batch]:
-    """This rank's part of each batch, gathered while the one before it trains."""
+    """This rank's part of each batch. On a GPU, it is gathered while the one before it trains."""
 
     @lru_cache(maxsize=1)
     def order(epoch: int) -> np.ndarray:
@@ -167,6 +167,11 @@ def _batches(objective: Objective, plan: Plan, start: int, hardware: Hardware) -
         batch = objective.load(positions, step, np.random.default_rng([plan.seed, 1, step, hardware.rank]))
         return to_device(batch, step / plan.steps, hardware)
 
+    if not hardware.is_gpu:
+        # Another thread would get OpenMP workers of its own. Once those outnumber the cores, every worker
+        # sleeps between operations, and a step can take nearly twice as long.
+        yield from map(load, range(start, plan.steps))
+        return
     with ThreadPoolExecutor(1) as pool:
         coming = None
         for step in range(start, plan.steps):

@@ -77,8 +77,14 @@ def _camera(image: Image.Image, rng: np.random.Generator) -> Image.Image:
     """Cameras differ in focus, exposure, colour and noise, so none of these gives the weather away."""
     image = image.filter(ImageFilter.BoxBlur(int(rng.integers(2)))).reduce(CANVAS // SIDE)
     for quality in (ImageEnhance.Color, ImageEnhance.Contrast, ImageEnhance.Brightness):
-        image = quality(image).enhance(rng.uniform(0.5, 1.2))
+        image = _blend(quality(image).degenerate, image, rng.uniform(0.5, 1.2))
     return _add_grain(image, SIDE, int(rng.integers(1, 20)), rng)
+
+
+def _blend(start: Image.Image, end: Image.Image, share: float) -> Image.Image:
+    """Pillow's releases round this differently, and data.dvc holds the hash of the sample's bytes."""
+    first, second = np.asarray(start, np.float32), np.asarray(end, np.float32)
+    return Image.fromarray((first + np.float32(share) * (second - first)).clip(0, 255).astype(np.uint8))
 
 
 def _add_grain(image: Image.Image, side: int, depth: int, rng: np.random.Generator) -> Image.Image:

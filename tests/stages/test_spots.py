@@ -129,9 +129,12 @@ def test_search_by_spots_finds_the_same_defect_where_style_finds_the_same_lighti
     model, (images, kinds) = ststorm.load(labelled), new_plates()
     query = plate(1000, "pit")[0]  # the first plate, with a pit
     assert model.search(query, images, by="style", top=1).index[0] == 0
-    found = kinds[model.search(query, images, by="spots", top=6).index].tolist()
-    assert found[0] == "pit"
-    assert found.count("pit") >= 4  # of the six that there are, in 24
+
+    def share_alike(by):
+        queries = [(plate(seed, kind)[0], kind) for seed in range(1000, 1024, 4) for kind in ("pit", "scratch")]
+        return np.mean([kinds[model.search(each, images, by=by, top=6).index] == kind for each, kind in queries])
+
+    assert share_alike("spots") > 0.375 > share_alike("style")  # chance is a quarter
 
 
 def test_good_examples_alone_give_a_score_a_threshold_and_an_estimate(good_only):

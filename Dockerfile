@@ -1,14 +1,14 @@
 # One image for the pipeline, a worker or a server. PyTorch's wheels bring CUDA; the host brings the driver.
-FROM python:3.11-slim-bookworm AS build
+FROM python:3.14-slim-trixie AS build
 WORKDIR /source
 ENV UV_PROJECT_ENVIRONMENT=/opt/ststorm
-RUN pip install --no-cache-dir uv==0.14.0
+RUN pip install --no-cache-dir uv==0.14.1
 COPY pyproject.toml uv.lock ./
 RUN uv sync --frozen --no-cache --no-dev --all-extras --no-install-project
 COPY . .
 RUN uv sync --frozen --no-cache --no-dev --all-extras --no-editable
 
-FROM python:3.11-slim-bookworm
+FROM python:3.14-slim-trixie
 # g++ is for train.compile.
 RUN apt-get update \
     && apt-get install --yes --no-install-recommends g++ git openssh-client \

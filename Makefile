@@ -30,8 +30,8 @@ docs: install
 
 install: .venv/installed
 
-.venv/installed: pyproject.toml uv.lock
-	test -d .venv || python3 -m venv .venv
+.venv/installed: .python-version pyproject.toml uv.lock
+	test -d .venv || python$$(cat .python-version) -m venv .venv
 	test -x "$(BIN)/uv" || "$(BIN)/python" -m pip install --quiet uv
 	"$(BIN)/uv" sync --frozen
 	touch $@

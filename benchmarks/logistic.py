@@ -32,7 +32,9 @@ def compare(count, dim, classes, is_tuning):
 
     def theirs():
         for strength, weight in zip(strengths.tolist(), weights.bool(), strict=True):
-            model = LogisticRegression(C=strength, max_iter=1000).fit(features[weight].numpy(), targets[weight].numpy())
+            model = LogisticRegression(alpha=1 / strength, max_iter=1000).fit(
+                features[weight].numpy(), targets[weight].numpy()
+            )
         found["theirs"] = model.predict_proba(features.numpy())
 
     times = alternate({"ours": lambda: seconds(ours), "theirs": lambda: seconds(theirs)})

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Collection
-from typing import Any, Self, TypeVar
+from typing import Any, Self
 
 import torch
 from torch import Tensor, nn
@@ -12,8 +12,6 @@ from ststorm.errors import InputError
 from ststorm.networks.small_maps import SmallMapConv
 from ststorm.progress import say
 
-Net = TypeVar("Net", bound=nn.Module)
-Value = TypeVar("Value")
 DEVICES = ("auto", "cpu", "cuda", "mps")
 
 
@@ -53,7 +51,7 @@ class Hardware:
         if self.is_gpu:
             torch.cuda.manual_seed(seed)
 
-    def place(self, net: Net) -> Net:
+    def place[Net: nn.Module](self, net: Net) -> Net:
         for module in net.to(self.device).modules():
             if isinstance(module, nn.Conv2d):
                 module.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
@@ -76,7 +74,7 @@ class Hardware:
                 return nn.parallel.data_parallel(encoder, (images, list(branches)), range(self.gpus))
             return encoder(images, branches)
 
-    def share(self, value: Value) -> Value:
+    def share[Value](self, value: Value) -> Value:
         """The first rank's value."""
         return value
 

@@ -4,9 +4,7 @@ import sys
 import time
 from collections.abc import Iterable, Iterator
 from datetime import timedelta
-from typing import TypeVar
 
-Item = TypeVar("Item")
 SECONDS_BETWEEN_LINES = 10
 
 
@@ -18,7 +16,7 @@ def time_left(seconds: float, share_done: float) -> str:
     return f"{timedelta(seconds=round(seconds * (1 - share_done) / share_done))} left"
 
 
-def track(items: Iterable[Item], total: int, label: str) -> Iterator[Item]:
+def track[Item](items: Iterable[Item], total: int, label: str) -> Iterator[Item]:
     """Yield `items`, and say how far the work is whenever it has been quiet for a while."""
     start = last = time.monotonic()
     for done, item in enumerate(items, 1):

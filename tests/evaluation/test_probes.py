@@ -39,7 +39,9 @@ def test_logistic_regression_matches_scikit_learn(count, dim):
     weights, strengths = (torch.rand(2, count, generator=torch.Generator().manual_seed(0)), torch.tensor([0.01, 0.3]))
     slopes, intercepts = fit_logistic(features, torch.from_numpy(codes), 3, weights, strengths)
     for problem in range(2):
-        theirs = LogisticRegression(C=float(strengths[problem]), tol=1e-8).fit(features, codes, weights[problem])
+        theirs = LogisticRegression(alpha=1 / float(strengths[problem]), tol=1e-8).fit(
+            features, codes, weights[problem]
+        )
         ours = (features @ slopes[problem].T + intercepts[problem]).softmax(dim=1)
         assert np.allclose(ours, theirs.predict_proba(features), atol=5e-3)
 
@@ -72,7 +74,9 @@ def test_a_benchmark_with_many_classes_reports_top_5():
 def test_each_classs_scores_match_scikit_learn():
     rng = np.random.default_rng(0)
     table = pd.DataFrame({"actual": rng.choice(list("bcd"), 90), "predicted": rng.choice(list("abc"), 90), "unit": 0})
-    theirs = precision_recall_fscore_support(table.actual, table.predicted, labels=list("bcd"), zero_division=0)
+    theirs = precision_recall_fscore_support(
+        table.actual, table.predicted, labels=list("bcd"), average=None, zero_division=0
+    )
     assert np.allclose(class_scores(table)[["precision", "recall", "f1", "images"]].T, theirs)
 
 

@@ -14,7 +14,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from itertools import pairwise
 from pathlib import Path
-from typing import Any, Self, TypeAlias
+from typing import Any, Self
 
 import numpy as np
 
@@ -67,7 +67,7 @@ class Store:
         return replace(self, keys=keys, files=files, offsets=np.concatenate([self.offsets, other.offsets]))
 
 
-Records: TypeAlias = Store | np.ndarray
+type Records = Store | np.ndarray
 
 
 class Shards:

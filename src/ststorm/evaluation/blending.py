@@ -19,8 +19,8 @@ def blend_gains(features: Tensor, widths: list[int], targets: Tensor, weights: T
 
     `weights` are the classes', as in the head's own fit.
     """
-    rows = np.unique(units, return_index=True)[1]  # two images of one group would reward remembering it
-    rows = rows[:: -(-len(rows) // MAX_IMAGES)]
+    firsts = np.unique(units, return_index=True)[1]  # two images of one group would reward remembering it
+    rows = torch.from_numpy(firsts)[:: -(-len(firsts) // MAX_IMAGES)]
     share = _first_share(features[rows].split(widths, dim=1), targets[rows], weights[targets[rows]])
     shares, sizes = torch.stack([share, 1 - share]), torch.tensor(widths)
     return (shares * (shares * sizes).sum() / sizes).sqrt().repeat_interleave(sizes)

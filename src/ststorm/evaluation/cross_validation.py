@@ -61,7 +61,7 @@ class Selected:
     def is_judged(self) -> np.ndarray:
         """Whether the head that saw each image had its class to give."""
         given = pd.Index(self.head.classes).get_indexer(self.seen.names)
-        return (given >= 0) & self.logits[np.arange(len(given)), given].isfinite().numpy()
+        return (given >= 0) & self.logits[range(len(given)), given].isfinite().numpy()
 
     @property
     def is_wanted(self) -> np.ndarray:

@@ -25,7 +25,7 @@ def held_out_predictions(selected: Selected) -> pd.DataFrame:
     counts = pd.Series(selected.fitted.names).value_counts()
     rare = counts[counts < 0.8 * counts.mean()].index[::-1][:MAX_RARE]
     given = pd.Index(head.classes).get_indexer(seen.names)
-    doubt = (selected.logits.amax(dim=1) - selected.logits[np.arange(len(given)), given]).numpy()
+    doubt = (selected.logits.amax(dim=1) - selected.logits[range(len(given)), given]).numpy()
     columns = {
         "fold": selected.folds,
         "scored": selected.is_scored,

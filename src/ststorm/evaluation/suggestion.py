@@ -68,7 +68,7 @@ def suggest(
         picker.used_units.clear()  # there are fewer units than picks
 
     places = np.array(sorted(picker.picks))
-    why = np.array([picker.picks[place] for place in places], object)
+    why = np.array([picker.picks[place] for place in places.tolist()], object)
     for opinion in known.values():
         why[(why == "doubt") & opinion.is_rare[places]] = "rare"
     guesses = {f"guess/{task}": opinion.guesses[places] for task, opinion in known.items()}

@@ -4,7 +4,7 @@ import os
 from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -18,8 +18,8 @@ from ststorm.data.store import chunks
 from ststorm.errors import InputError
 from ststorm.progress import say
 
-Picture: TypeAlias = str | os.PathLike[str] | bytes | Image.Image | np.ndarray | torch.Tensor
-Pictures: TypeAlias = Picture | Iterable[Picture]
+type Picture = str | os.PathLike[str] | bytes | Image.Image | np.ndarray | torch.Tensor
+type Pictures = Picture | Iterable[Picture]
 
 
 class Item(NamedTuple):

@@ -4,7 +4,7 @@ import os
 import sys
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Literal, TypeAlias
+from typing import Literal
 
 import numpy as np
 import pandas as pd
@@ -24,7 +24,7 @@ from ststorm.inference.painting import stylize
 from ststorm.inference.running import Runner
 from ststorm.inference.saved import SavedModel
 
-Kind: TypeAlias = Literal["style", "content", "fused", "spots"]
+type Kind = Literal["style", "content", "fused", "spots"]
 ROWS_AT_ONCE = 256  # making a table costs as much as a small network's batch
 
 

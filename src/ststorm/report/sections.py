@@ -91,7 +91,7 @@ def space_section(branches: dict[str, Store], splits: pd.Series, images: Images)
             maps[name] = spaces.flat_map(spaces.directions(features[shown]))
     colourings = {task: images.labels[task].to_numpy(object)[shown] for task in images.labels.columns[:2]}
     return {
-        "queries": [_photo(images, row) for row in queries],
+        "queries": [_photo(images, row) for row in queries.tolist()],
         "neighbours": neighbours,
         "maps": [_coloured(task, names, maps) for task, names in (colourings or {"": np.full(len(shown), "")}).items()],
     }

@@ -7,7 +7,7 @@ import torch
 
 from ststorm.config import TrainParams
 from ststorm.errors import InputError
-from ststorm.hardware import Hardware, Value
+from ststorm.hardware import Hardware
 
 logging.getLogger("lightning_fabric.utilities.rank_zero").setLevel(logging.WARNING)
 
@@ -44,7 +44,7 @@ class Cluster(Hardware):
         self.fabric.launch()
         self.device, self.rank = self.fabric.device, self.fabric.global_rank
 
-    def share(self, value: Value) -> Value:
+    def share[Value](self, value: Value) -> Value:
         return self.fabric.broadcast(value)
 
     def any(self, flag: bool) -> bool:

@@ -1,7 +1,6 @@
 """An encoder as it is saved."""
 
 import copy
-from typing import TypeVar
 
 import numpy as np
 import torch
@@ -13,11 +12,10 @@ from ststorm.encoders.base import Encoder
 from ststorm.hardware import Hardware
 
 CALIBRATION_IMAGES = 512
-Frozen = TypeVar("Frozen", bound=Encoder)
 
 
 @torch.no_grad()
-def frozen_copy(encoder: Frozen, images: ImageSet, size: int, hardware: Hardware) -> Frozen:
+def frozen_copy[Frozen: Encoder](encoder: Frozen, images: ImageSet, size: int, hardware: Hardware) -> Frozen:
     """A copy whose batch norms hold the statistics of whole training images.
 
     Random layers have no statistics yet, and trained ones have those of small, jittered crops.

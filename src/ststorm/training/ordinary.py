@@ -50,7 +50,7 @@ def learn_centres(pictures: Sequence[Patches], ordinary: float) -> Spots:
 
     centres, nearest = k_means(sample, min(CENTRES, max(1, len(sample) // 8)))
     is_in = torch.zeros(len(centres), len(pictures))
-    is_in[nearest, owners] = 1
+    is_in[nearest, torch.from_numpy(owners)] = 1
     support = is_in.sum(dim=1) + nearest.bincount(minlength=len(centres)) / len(sample)  # patches break a tie
     centres = centres[support.topk(max(1, round(ordinary * len(centres)))).indices]
 

@@ -149,7 +149,7 @@ def make_method(settings=None, count=32, hardware=None, store=None):
 
 
 def same_weights(first, second):
-    return all(map(torch.equal, plain_weights(first).values(), plain_weights(second).values()))
+    return all(map(torch.equal, plain_weights(first).values(), plain_weights(second).values(), strict=True))
 
 
 def free_port():

@@ -73,9 +73,11 @@ def test_a_head_touches_no_image_of_a_scored_unit_or_of_a_held_out_split(size):
     before = blobs.head(known, scored=scored).state_dict()
     blobs.features[8:16] += 5
     blobs.features[(blobs.splits.split != "train").to_numpy().copy()] -= 5
-    assert all(map(torch.equal, before.values(), blobs.head(known, scored=scored).state_dict().values()))
+    assert all(map(torch.equal, before.values(), blobs.head(known, scored=scored).state_dict().values(), strict=True))
     blobs.features[16] += 5
-    assert not all(map(torch.equal, before.values(), blobs.head(known, scored=scored).state_dict().values()))
+    assert not all(
+        map(torch.equal, before.values(), blobs.head(known, scored=scored).state_dict().values(), strict=True)
+    )
 
 
 def test_with_no_labels_the_picks_cover_every_kind_and_some_are_random():

@@ -17,6 +17,6 @@ def test_fine_tuning_moves_both_branches_and_its_head_can_be_saved():
     plan = Plan(48, 12, 16, params.finetune.optimizer, seed=0)
     classifier, classes = finetune(method.encoder, ImageSet(store[:48]), names[:48], 32, plan, params.probe, hardware)
     assert (rank_images(classifier, classes, ImageSet(store[48:]), 32, hardware)[:, 0] == names[48:]).all()
-    assert not any(map(torch.equal, before, weights))
+    assert not any(map(torch.equal, before, weights, strict=True))
     found = extract(classifier, [ImageSet(store[48:])], 32, hardware)
     assert torch.allclose(classifier.as_head(classes)(found["features"]), found["logits"], atol=1e-4)

@@ -71,7 +71,7 @@ def test_plenty_of_labels_keep_the_test_split_out_of_every_choice():
     assert (found["folds"], found["labels"], found["estimate"]["images"]) == (0, 960, 240)
     changed = ["a" if row % 10 == 8 else name for row, name in enumerate(names)]
     other, _ = judge(changed, sets)
-    assert all(map(torch.equal, own.head.state_dict().values(), other.head.state_dict().values()))
+    assert all(map(torch.equal, own.head.state_dict().values(), other.head.state_dict().values(), strict=True))
 
 
 def test_the_users_own_test_split_is_never_learned_from_however_small():

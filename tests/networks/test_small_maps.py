@@ -21,7 +21,7 @@ def test_it_gives_the_outputs_and_gradients_of_a_convolution(height, width, stri
         output = conv(maps)
         outcomes.append([output, *torch.autograd.grad(output.sin().sum(), [maps, *conv.parameters()])])
     assert isinstance(quick, SmallMapConv)
-    assert all(map(torch.allclose, *outcomes))
+    assert all(map(torch.allclose, *outcomes, strict=True))
 
 
 @pytest.mark.parametrize(("kernel", "groups"), [(3, 1), (3, 16), (5, 1), (7, 16)])

@@ -62,7 +62,7 @@ def explain(
     _conclude(out / INDEX, list(filter(None, table.error)), len(items), " Their heat maps are beside it.")
 
 
-def _file_names(items: "list[Item]") -> list[str]:
+def _file_names(items: list[Item]) -> list[str]:
     """Each image's own name as a PNG, with a number where two would share one."""
     names: dict[str, str] = {}  # by their lower case, which some file systems do not tell apart
     for item in items:

@@ -34,7 +34,7 @@ def _check_output(command: str, out: Path, inputs: Iterable[Path], *suffixes: st
     require_replaceable(out, command)
 
 
-def _items(images: list[Path], root: Path | None) -> "list[Item]":
+def _items(images: list[Path], root: Path | None) -> list[Item]:
     if not any(path.exists() for path in images):
         raise InputError(f"{images[0]} does not exist")
     from ststorm.inference.inputs import list_items

@@ -114,7 +114,7 @@ def _upright(image: Image.Image) -> Image.Image:
     image.load()  # which turns a TIFF by itself
     try:
         turn = TO_UPRIGHT.get(image.getexif().get(ExifTags.Base.Orientation, 1))
-    except (SyntaxError, ValueError, struct.error):  # viewers, too, show a picture whose EXIF is damaged
+    except SyntaxError, ValueError, struct.error:  # viewers, too, show a picture whose EXIF is damaged
         return image
     return image if turn is None else image.transpose(turn)
 

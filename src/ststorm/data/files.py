@@ -101,7 +101,7 @@ def is_image(path: Path | str) -> bool:
         return True
     try:
         Image.open(path, formats=FORMATS_WITH_SIGNATURE).close()
-    except (OSError, ValueError, Image.DecompressionBombError):
+    except OSError, ValueError, Image.DecompressionBombError:
         return False
     return True
 

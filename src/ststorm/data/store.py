@@ -61,7 +61,7 @@ class Store:
         """Those rows as a store, without reading them."""
         return replace(self, keys=self.keys[rows], files=self.files[rows], offsets=self.offsets[rows])
 
-    def followed_by(self, other: "Store") -> Self:
+    def followed_by(self, other: Store) -> Self:
         keys = np.concatenate([self.keys, other.keys])
         files = np.concatenate([self.files, other.files])
         return replace(self, keys=keys, files=files, offsets=np.concatenate([self.offsets, other.offsets]))

@@ -36,6 +36,6 @@ class Encoder(nn.Module):
         assert isinstance(network, Backbone)
         return (network.stride, TILE) if network.takes_any_size else (image_size, image_size)
 
-    def learning(self) -> "Encoder":
+    def learning(self) -> Encoder:
         """Without any frozen network, which would be slow to watch and would hide a collapse."""
         return self

@@ -32,7 +32,7 @@ class Labelled(NamedTuple):
     names: np.ndarray
     units: np.ndarray
 
-    def where(self, mask: np.ndarray) -> "Labelled":
+    def where(self, mask: np.ndarray) -> Labelled:
         return Labelled(self.rows[mask], self.names[mask], self.units[mask])
 
 

@@ -54,4 +54,4 @@ def _share_a_backbone(encoders: list[Encoder]) -> bool:
     if not isinstance(encoders[0], StormEncoder | TokenEncoder):
         return False
     after, before = (plain_weights(encoder.get_submodule("content")) for encoder in encoders)
-    return all(map(torch.equal, after.values(), before.values()))
+    return all(map(torch.equal, after.values(), before.values(), strict=True))

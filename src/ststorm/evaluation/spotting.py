@@ -72,7 +72,7 @@ class Detail:
     def __init__(self, originals: Originals, cache: PatchCache) -> None:
         self.originals, self.cache = originals, cache
 
-    def __getitem__(self, rows: np.ndarray) -> "Pictures":
+    def __getitem__(self, rows: np.ndarray) -> Pictures:
         self.cache.encode(self.originals.files(rows), self.originals.shas[rows].tolist())
         return Pictures(self.cache, self.originals.shas[rows])
 

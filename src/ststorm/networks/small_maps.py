@@ -52,7 +52,7 @@ def _taps(size: torch.Size, stride: tuple[int, int]) -> Iterator[tuple[int, int,
             if fed:
                 yield tap, slice(fed[0] * step + tap - 1, fed[-1] * step + tap, step), slice(fed[0], fed[-1] + 1)
 
-    for (row, *down), (column, *across) in product(*map(along, size, stride)):
+    for (row, *down), (column, *across) in product(*map(along, size, stride, strict=True)):
         yield row, column, (down[0], across[0]), (down[1], across[1])
 
 

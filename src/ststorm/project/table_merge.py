@@ -18,7 +18,7 @@ class Sheet(NamedTuple):
     columns: dict[str, Any]  # a name that is unique: the heading
     records: list[dict]  # each row's filled cells
 
-    def renamed(self, names: dict[str, str]) -> "Sheet":
+    def renamed(self, names: dict[str, str]) -> Sheet:
         columns = {names.get(name, name): names.get(name, heading) for name, heading in self.columns.items()}
         records = [{names.get(name, name): cell for name, cell in record.items()} for record in self.records]
         return Sheet(self.top, columns, records)
@@ -138,7 +138,9 @@ def _renamed_columns(before: Sheet, after: Sheet) -> dict[str, str]:
 def _number_classes_alike(ours: dict, theirs: dict) -> bool:
     """Labels may be places in a list of classes, as FiftyOne's are."""
     first, second = ours.get("classes"), theirs.get("classes")
-    return not (isinstance(first, list) and isinstance(second, list)) or all(map(operator.eq, first, second))
+    if not (isinstance(first, list) and isinstance(second, list)):
+        return True
+    return all(map(operator.eq, first, second, strict=False))  # either may have gained classes
 
 
 def _is_filled(cell: Any) -> bool:

@@ -39,7 +39,7 @@ class _Served:
 def _picture(cell: str) -> bytes | UnreadableImage:
     try:
         return base64.b64decode(cell)
-    except (ValueError, TypeError):
+    except ValueError, TypeError:
         return UnreadableImage("not base64 text")
 
 

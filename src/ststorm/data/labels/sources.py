@@ -78,7 +78,7 @@ def _outmatched(matched: pd.Series, names: pd.Series, images: ImageIndex) -> lis
     agreement, differs = [], []
     for name, row in zip(names[shared.index], shared, strict=True):
         written, actual = name_parts(name)[0][::-1], name_parts(images.paths[row])[0][::-1]
-        agreement.append(sum(takewhile(bool, map(str.__eq__, written, actual))))
+        agreement.append(sum(takewhile(bool, map(str.__eq__, written, actual, strict=False))))
         differs.append(agreement[-1] < min(len(written), len(actual)))
     depth = pd.Series(agreement, shared.index, dtype=int)
     return shared.index[

@@ -44,7 +44,7 @@ def _coarse_maps(thumbs: Store, side: int) -> Iterator[np.ndarray]:
     return (band_pass(block, side, 0.6, 2.5).half().numpy() for block in blocks(thumbs))
 
 
-def _search(index: CandidateIndex, verify: "_Verifier", active: np.ndarray) -> pd.DataFrame:
+def _search(index: CandidateIndex, verify: _Verifier, active: np.ndarray) -> pd.DataFrame:
     """A frame's best matches are its neighbours, so a set that has grown looks again, beyond itself."""
     ties, tied = no_ties(), np.arange(len(index.thumbs))
     for count in CANDIDATES:

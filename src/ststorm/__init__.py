@@ -20,7 +20,7 @@ os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
 os.environ.setdefault("PREFECT_SERVER_ANALYTICS_ENABLED", "false")
 
 
-def load(model: str | os.PathLike[str], device: str = "auto") -> Model:
+def load(model: str | os.PathLike[str], device: str = "auto") -> "Model":  # noqa: UP037 - inspect.signature evaluates it
     """Open a saved model, such as `outputs/model`, on the device `auto`, `cpu`, `cuda` or `mps`."""
     from ststorm.inference.model import Model  # here, so that importing this package stays quick
 

@@ -1,5 +1,6 @@
 """`ststorm.load`, on a model that the pipeline made."""
 
+import inspect
 import json
 import shutil
 import subprocess
@@ -14,7 +15,9 @@ from PIL import Image
 import ststorm
 from ststorm.evaluation.metrics import scores
 from ststorm.inference.inputs import list_items, read_blocks
+from ststorm.inference.model import Model
 from ststorm.inference.painting import stylize
+from ststorm.inference.running import CLOSE_LOGITS
 from ststorm.stylizers.fourier import FourierStylizer
 from tests.helpers import hide, picture
 
@@ -147,6 +150,11 @@ def test_blocks_keep_their_order_whether_or_not_they_are_decoded_ahead(ahead):
     assert [block.pixels[:, 0, 0, 0].tolist() for block in blocks] == [[0, 1], [2, 3], [4]]
 
 
+def test_the_public_functions_have_signatures_that_can_be_inspected():
+    methods = [function for _, function in inspect.getmembers(Model, inspect.isfunction)]
+    assert all(inspect.signature(function).parameters for function in [ststorm.load, *methods])
+
+
 def test_hiding_the_hottest_region_lowers_the_class_more_than_hiding_another(model, held_out):
     drops = []
     for file in held_out.file[:20]:
@@ -176,5 +184,5 @@ def test_classes_are_those_of_fp32_whatever_the_precision(probed, held_out):
         model = ststorm.load(probed)
         model.hardware.precision = precision
         tables[precision] = model.predict(pictures, probabilities=True)
-    pd.testing.assert_frame_equal(*tables.values(), atol=0.05, rtol=0)
+    pd.testing.assert_frame_equal(*tables.values(), atol=CLOSE_LOGITS / 4, rtol=0)  # a softmax's steepest slope
     assert not tables["fp32"].equals(tables["bf16"])

@@ -31,12 +31,15 @@ def make_params(preset_name, settings):
     return validate(override(preset(preset_name), settings))
 
 
+def made_up_images(size, count=64):
+    side = store_side(size)
+    coarse = np.random.default_rng(0).integers(256, size=(count, side // 8, side // 8, 3), dtype=np.uint8)
+    return coarse.repeat(8, 1).repeat(8, 2)
+
+
 def build(params, hardware, steps, store=None):
     """A method, and a plan with `steps` batches an epoch."""
-    if store is None:
-        side = store_side(params.data.image_size)
-        coarse = np.random.default_rng(0).integers(256, size=(64, side // 8, side // 8, 3), dtype=np.uint8)
-        store = coarse.repeat(8, 1).repeat(8, 2)
+    store = made_up_images(params.data.image_size) if store is None else store
     rows = np.arange(steps * params.train.batch_size) % len(store)
     bank = ImageSet(store, np.arange(64))
     data = TrainingSet(ImageSet(store, rows), rows % 2, ImageSet(store, rows[::-1]), bank, np.arange(64) % 2)

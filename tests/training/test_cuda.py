@@ -8,6 +8,7 @@ import torch
 from torch.overrides import TorchFunctionMode
 
 import ststorm
+from ststorm.data.batches import ImageSet
 from ststorm.hardware import Hardware
 from ststorm.methods import METHODS
 from ststorm.sample import write_sample
@@ -56,6 +57,19 @@ def test_a_step_agrees_with_the_cpus(name):
 @pytest.mark.parametrize("name", METHODS)
 def test_a_replayed_graph_agrees_with_eager_steps(name):
     assert gap(*(outcome(name, "cuda", kind, 6, contextlib.nullcontext()) for kind in (Step, GraphedStep))) < 0.02
+
+
+@pytest.mark.parametrize("resident", [True, False])
+def test_a_busy_gpu_gets_the_cpus_batches(resident, monkeypatch):
+    def batches(device):
+        method, plan, hardware = make_method({"train.epochs": 12}, hardware=Hardware(device))
+        for batch in loop._batches(method, plan, 1, hardware):
+            torch.cuda._sleep(10**7)  # so that uploads run ahead of the copies below
+            yield {name: tensor.clone() for name, tensor in batch.items()}
+
+    if not resident:
+        monkeypatch.setattr(ImageSet, "move_if_it_fits", lambda *_: None)
+    torch.testing.assert_close(list(batches("cuda")), list(batches("cpu")), rtol=0, atol=0, check_device=False)
 
 
 @pytest.mark.parametrize("precision", ["auto", "fp16"])

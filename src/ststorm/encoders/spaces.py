@@ -8,7 +8,7 @@ from torch import Tensor, nn
 from ststorm.encoders.features import scaling
 
 MAX_AXES, MAX_IMAGES = 64, 4000
-FAMILIAR = 0.99  # the share of held-out images that are not flagged
+FAMILIAR = 0.99  # the share of training images, and of held-out ones, that are not flagged
 
 
 class FeatureSpace(nn.Module):
@@ -37,7 +37,9 @@ class FeatureSpace(nn.Module):
         _, values, space.axes = torch.svd_lowrank(centred, count, niter=4)
         rest = (centred.square().sum() - values.square().sum()) / (width - count)
         space.variances = torch.cat([values.square(), rest[None]]).clamp(min=1e-6) / len(training)
-        space.limit = space.novelty(held_out).quantile(FAMILIAR, interpolation="higher").clamp(min=1e-6)
+        # Features that were fitted to a small training set spread it wider than any new images.
+        limits = [space.novelty(each).quantile(FAMILIAR, interpolation="higher") for each in (training, held_out)]
+        space.limit = torch.maximum(*limits).clamp(min=1e-6)
         return space
 
     def standardise(self, features: Tensor) -> Tensor:

@@ -15,6 +15,7 @@ from ststorm.encoders.base import PATCHES, Encoder, Features
 from ststorm.encoders.features import feature_sets, with_spots
 from ststorm.encoders.spaces import FeatureSpace
 from ststorm.encoders.spots import Spots
+from ststorm.encoders.tokens import TokenEncoder
 from ststorm.encoders.weights import load_network, save_network
 from ststorm.errors import InputError
 from ststorm.inference.answers import Answer, answer
@@ -36,6 +37,9 @@ class SavedModel:
     def deciding_branches(self) -> list[str]:
         """Those that some head reads; prediction skips the other. If none reads either, they judge novelty alone."""
         used, branches = {task.features for task in self.description.tasks}, list(self.description.spaces)
+        if isinstance(self.encoder, TokenEncoder):
+            # One pass gives both. Style keeps only the training images' main axes, so content must judge novelty too.
+            return branches
         return [name for name in branches if used & {name, "fused", "fused_spots"}] or branches
 
     @property
